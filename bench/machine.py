@@ -1,0 +1,48 @@
+"""The conditions that every peer runs under, and a record of the hardware and versions."""
+
+import os
+import platform
+import re
+from importlib.metadata import distributions
+from pathlib import Path
+from subprocess import getoutput
+
+THREAD_VARIABLES = (
+    "ETLPY_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMEXPR_MAX_THREADS",
+)
+ENVIRONMENT = {
+    # One heap that never shrinks: a peer's temporaries cost it no page faults.
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**40),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages for all, not for NumPy alone
+    "NVIDIA_TF32_OVERRIDE": "0",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",  # no helper processes, which could not be stopped
+}
+
+
+def configure(device: str, threads: int) -> None:
+    """Set the conditions, which processes started from now on inherit."""
+    # Affinity is the only thread count that XLA heeds.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+    os.environ.update(ENVIRONMENT | dict.fromkeys(THREAD_VARIABLES, str(threads)))
+    for override in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they hide BLAS's best kernels
+        os.environ.pop(override, None)
+    if device == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def describe(device: str, threads: int) -> dict[str, str]:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    facts = {"cpu": model[1] if model else platform.machine(), "threads": str(threads)}
+    if device == "cuda":
+        facts["gpu"] = getoutput("nvidia-smi --query-gpu=name --format=csv,noheader")
+    libraries = re.compile(r"etlpy|numpy|numba(-cuda)?|numexpr|torch|jax|cupy.*")
+    versions = {d.name: d.version for d in distributions() if libraries.fullmatch(d.name or "")}
+    return facts | {"python": platform.python_version()} | dict(sorted(versions.items()))

@@ -1,0 +1,250 @@
+"""Each library, used as its expert would use it.
+
+A peer binds a case to one function without arguments that computes it and returns the result, so
+the harness costs every peer the same two Python calls.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from bench.cases import Array, Case
+from bench.namespace import TRACING, Term, namespace
+
+Call = Callable[[], Array]
+
+
+class Unsupported(Exception):
+    """The peer cannot express this case."""
+
+
+class Peer:
+    module: str
+    devices: tuple[str, ...] = ("cpu", "cuda")
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.library: Any = import_module(self.module)
+
+    def upload(self, array: np.ndarray) -> Array:
+        return array
+
+    def download(self, result: Array) -> np.ndarray:
+        return np.asarray(result)
+
+    def adopt_destination(self, blank: np.ndarray) -> Array:
+        return self.upload(blank)
+
+    def poison(self, destination: Array) -> None:
+        destination.fill(np.nan)
+
+    def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
+        raise NotImplementedError
+
+    def wait(self, result: Array) -> None:
+        """Return once `result`, and all that was started before it, is computed."""
+
+    def temporary_bytes(self, case: Case, y: Array, operands: list[Array]) -> int | None:
+        return None
+
+
+class Etlpy(Peer):
+    """The public API, building the expression on every call."""
+
+    module = "etlpy"
+
+    def upload(self, array: np.ndarray) -> Array:
+        etl = self.library
+        return etl.array(array, device="cuda") if self.device == "cuda" else etl.asarray(array)
+
+    def download(self, result: Array) -> np.ndarray:
+        return result.numpy()
+
+    def adopt_destination(self, blank: np.ndarray) -> Array:
+        return self.library.empty(blank.shape, dtype=blank.dtype, device=self.device)
+
+    def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
+        formula, arguments = case.formula, (self.library, *operands)
+
+        def assign() -> Array:
+            y[...] = formula(*arguments)
+            return y
+
+        return assign
+
+    def wait(self, result: Array) -> None:
+        if self.device == "cuda":
+            self.library.synchronize()
+
+    def temporary_bytes(self, case: Case, y: Array, operands: list[Array]) -> int:
+        return self.library.explain(y, case.formula(self.library, *operands)).temporary_bytes
+
+
+def eager(case: Case, xp: Any, operands: list[Array]) -> Call:
+    formula, arguments = case.formula, (xp, *operands)
+    return lambda: formula(*arguments)
+
+
+class Numpy(Peer):
+    module = "numpy"
+    devices = ("cpu",)
+
+    def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
+        threads = len(os.sched_getaffinity(0))
+        pool = ThreadPoolExecutor(threads)
+
+        def threaded_copy(x: Array) -> Array:
+            list(pool.map(np.copyto, np.array_split(y, threads), np.array_split(x, threads)))
+            return y
+
+        return eager(case, namespace(np, y, copy=threaded_copy), operands)
+
+
+class Numexpr(Peer):
+    module = "numexpr"
+    devices = ("cpu",)
+
+    def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
+        if case.flops or case.dtype == "float16":
+            raise Unsupported
+        term = case.formula(TRACING, *map(Term.of, operands))
+        # Scalars are arguments: written into the text they would promote float32 to float64.
+        values = [np.asarray(value, case.dtype) for value in term.values.values()]
+        kind = self.library.necompiler.getType(y)
+        program = self.library.NumExpr(term.text, [(name, kind) for name in term.values])
+        return lambda: program(*values, out=y, ex_uses_vml=self.library.use_vml)
+
+
+class Torch(Peer):
+    module = "torch"
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.library.set_float32_matmul_precision("highest")
+        self.inference = self.library.inference_mode()
+        self.inference.__enter__()  # for the life of the process
+
+    def upload(self, array: np.ndarray) -> Array:
+        return self.library.from_numpy(array).to(self.device)
+
+    def download(self, result: Array) -> np.ndarray:
+        return result.cpu().numpy()
+
+    def poison(self, destination: Array) -> None:
+        destination.fill_(np.nan)
+
+    def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
+        torch = self.library
+        xp = namespace(torch, y, relu=torch.relu_, sigmoid=torch.sigmoid, copy=y.copy_)
+        return eager(case, xp, operands)
+
+    def wait(self, result: Array) -> None:
+        if self.device == "cuda":
+            self.library.cuda.synchronize()
+
+
+class TorchCompile(Torch):
+    def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
+        torch, formula = self.library, case.formula
+        xp = namespace(torch, relu=torch.relu, sigmoid=torch.sigmoid, copy=torch.clone)
+
+        def compute(*tensors: Array) -> Array:
+            return formula(xp, *tensors)
+
+        def update(*tensors: Array) -> Array:
+            return tensors[0].copy_(formula(xp, *tensors))
+
+        torch.compiler.reset()  # no guards of earlier cases to check, no recompile limit to reach
+        compiled = torch.compile(
+            update if case.in_place else compute,
+            fullgraph=True,
+            dynamic=False,
+            options={"autotune_local_cache": False},  # forget tuning done on a busy GPU
+        )
+        return lambda: compiled(*operands)
+
+
+class Jax(Peer):
+    module = "jax"
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.library.config.update("jax_platforms", device)
+        self.library.config.update("jax_enable_x64", True)
+        self.library.config.update("jax_default_matmul_precision", "highest")
+        self.library.config.update("jax_cpu_enable_async_dispatch", False)  # saves a thread switch
+
+    def upload(self, array: np.ndarray) -> Array:
+        return self.library.numpy.array(array)
+
+    def poison(self, destination: Array) -> None:
+        """Results are new arrays."""
+
+    def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
+        jax = self.library
+        xp = namespace(jax.numpy, relu=jax.nn.relu, sigmoid=jax.nn.sigmoid)
+        donated = (0,) if case.in_place else ()
+        compiled = jax.jit(lambda *arrays: case.formula(xp, *arrays), donate_argnums=donated)
+
+        def update() -> Array:
+            operands[0] = compiled(*operands)
+            return operands[0]
+
+        return update if case.in_place else lambda: compiled(*operands)
+
+    def wait(self, result: Array) -> None:
+        result.block_until_ready()
+
+
+class Cupy(Peer):
+    module = "cupy"
+    devices = ("cuda",)
+
+    def upload(self, array: np.ndarray) -> Array:
+        return self.library.asarray(array)
+
+    def download(self, result: Array) -> np.ndarray:
+        return result.get()
+
+    def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
+        return eager(case, namespace(self.library, y), operands)
+
+    def wait(self, result: Array) -> None:
+        self.library.cuda.runtime.deviceSynchronize()
+
+
+class CupyFuse(Cupy):
+    def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
+        if case.flops or case.group == "limit":
+            raise Unsupported
+        xp = namespace(self.library)
+
+        def compute(*arrays: Array) -> Array:
+            return case.formula(xp, *arrays)
+
+        def overwrite(*arrays: Array) -> None:
+            arrays[0][...] = case.formula(xp, *arrays)
+
+        fused = self.library.fuse(kernel_name="fused")(overwrite if case.in_place else compute)
+
+        def update() -> Array:
+            fused(*operands)
+            return y
+
+        return update if case.in_place else lambda: fused(*operands)
+
+
+PEERS: dict[str, type[Peer]] = {
+    "etlpy": Etlpy,
+    "numpy": Numpy,
+    "numexpr": Numexpr,
+    "torch": Torch,
+    "torch.compile": TorchCompile,
+    "jax": Jax,
+    "cupy": Cupy,
+    "cupy.fuse": CupyFuse,
+}

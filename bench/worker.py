@@ -1,0 +1,90 @@
+"""What runs inside a peer's process: bind a case, check its result, and time it."""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import repeat
+from resource import RUSAGE_SELF, getrusage
+from time import perf_counter
+
+from bench.cases import Case
+from bench.oracle import aligned, check, random_operands
+from bench.peers import PEERS, Call, Peer
+from bench.results import FirstCall
+
+SAMPLE_SECONDS = 0.005  # at least; far longer than waiting for a GPU or waking a thread
+# A heap of large aligned blocks grows for some calls before it is reused; such samples are retaken.
+HEAP_GROWTH_ATTEMPTS = 8
+STRAY_FAULTS = 64
+
+
+def page_faults() -> int:
+    return getrusage(RUSAGE_SELF).ru_minflt
+
+
+@dataclass
+class Job:
+    peer: Peer
+    call: Call
+    calls: int = 1
+    slow: bool = False  # one call takes so long that warming up would change nothing
+
+    def time(self) -> float:
+        call, start = self.call, perf_counter()
+        for _ in repeat(None, self.calls - 1):
+            call()
+        self.peer.wait(call())
+        return perf_counter() - start
+
+    def sample(self) -> float:
+        """Seconds a call. Finding how many calls fill a sample also warms caches and threads."""
+        if not self.slow:
+            while self.time() < SAMPLE_SECONDS:
+                self.calls *= 2
+        for _ in range(HEAP_GROWTH_ATTEMPTS):
+            faults, seconds = page_faults(), self.time()
+            if page_faults() - faults < STRAY_FAULTS:
+                break
+        self.slow = self.calls == 1 and seconds > 10 * SAMPLE_SECONDS
+        return seconds / self.calls
+
+
+job: Job | None = None
+
+
+@cache
+def load(name: str, device: str) -> Peer:
+    return PEERS[name](device)
+
+
+def prepare(name: str, device: str, case: Case, checked: bool = True) -> int | None:
+    """Make `case` the one that `sample` times, and return its temporary bytes if they are known."""
+    global job
+    job = None  # frees the last case's arrays
+    peer = load(name, device)
+    operands = [peer.upload(operand) for operand in random_operands(case)]
+    y = operands[0] if case.in_place else peer.adopt_destination(aligned(case.shape, case.dtype))
+    job = Job(peer, peer.bind(case, y, operands))
+    peer.wait(job.call())
+    if checked:  # on the second call, which takes the cached path that will be timed
+        if not case.in_place:
+            peer.poison(y)
+        check(case, peer.download(job.call()), calls=2)
+    return peer.temporary_bytes(case, y, operands)
+
+
+def sample() -> float:
+    assert job is not None
+    return job.sample()
+
+
+def first_calls(device: str, cases: list[Case]) -> list[FirstCall]:
+    """Time etlpy's first assignment of each case, which compiles or loads its kernel."""
+    peer, calls = load("etlpy", device), []
+    for case in cases:
+        operands = [peer.upload(operand) for operand in random_operands(case)]
+        y = peer.adopt_destination(aligned(case.shape, case.dtype))
+        with peer.library.counting() as counts:
+            seconds = Job(peer, peer.bind(case, y, operands)).time()
+        check(case, peer.download(y), calls=1)
+        calls.append(FirstCall(case.name, seconds, counts["kernel:compile"], counts["kernel:load"]))
+    return calls
