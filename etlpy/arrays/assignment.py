@@ -1,0 +1,122 @@
+"""`assign`, `eval` and `formula`, and the in-place operators."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from etlpy.arrays.building import build, shared
+from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value
+from etlpy.arrays.foreign import destination_array
+from etlpy.errors import ShapeError
+from etlpy.evaluator.execution import assign_all, assign_one
+from etlpy.evaluator.plan import result_node
+from etlpy.graph.dtypes import DType
+from etlpy.graph.node import GROUP
+from etlpy.memory import sharing
+from etlpy.memory.leaves import View, labels
+
+__all__ = ["assign", "eval", "formula"]
+
+
+def assign(destination: Any, value: Any) -> None:
+    """Write `value` into a tensor or another library's array, casting within a kind of dtype.
+
+    Given tuples, it assigns simultaneously: every value is read before any destination changes.
+    """
+    views, expression, live = prepare(destination, value)
+    if expression.node.operation is GROUP:
+        assign_all(expression.node, expression.leaves, views, live)
+    else:
+        assign_one(expression.node, expression.leaves, views[0], live)
+
+
+def prepare(
+    destination: Any, value: Any, checks_casts: bool = True
+) -> tuple[list[View], Expr, bool]:
+    """The views to write, the checked value or group of values, and whether they are formulas."""
+    if not isinstance(destination, tuple):
+        destination, value = (destination,), (value,)
+    elif not isinstance(value, tuple | list) or len(value) != len(destination) or not value:
+        raise ValueError(f"assign: {len(destination)} destinations need a tuple of as many values.")
+    views = [_view_of(each) for each in destination]
+    convert = _same_kind if checks_casts else assigned_value
+    values = [convert(each, view.node.dtype) for each, view in zip(value, views, strict=True)]
+    return views, *_grouped(values)
+
+
+@overload
+def eval(expression: Any, /) -> Tensor: ...
+@overload
+def eval(first: Any, second: Any, /, *others: Any) -> tuple[Tensor, ...]: ...
+def eval(*expressions: Any) -> Tensor | tuple[Tensor, ...]:
+    """Compute one expression into a new tensor, or several into a tuple, sharing their work."""
+    values = [shared(expression) for expression in expressions]
+    if len(values) == 1:
+        return values[0].eval()
+    results = tuple(Tensor(View.allocate(result_node(value.node))) for value in values)
+    assign(results, values)
+    return results
+
+
+def formula(expression: Any) -> Expr:
+    """The expression, reading its tensors afresh at every assignment, as in ETL."""
+    value = shared(expression)
+    for leaf, label in zip(value.leaves, labels(value.leaves), strict=True):
+        if leaf.origin:
+            raise ValueError(
+                f"formula: operand {label} of `{value!r:.200}` {leaf.origin.cause}, so it cannot "
+                f"be read afresh. To keep it lazy, {leaf.origin.remedy}."
+            )
+    return value if isinstance(value, Tensor) else Expr(value.node, value.leaves, value.mask, LIVE)
+
+
+def update(target: Expr, result: Expr, symbol: str) -> Expr:
+    """Finish `target symbol= operand`, given `result = target symbol operand`."""
+    is_tensor, old, new = isinstance(target, Tensor), target.node, result.node
+    if not (is_tensor or old.shape):
+        # NumPy would have made a scalar, and those are replaced rather than changed.
+        return result
+    if new.shape != old.shape:
+        raise ShapeError(
+            f"{symbol}=: the result has shape {new.shape}, but the destination keeps its shape "
+            f"{old.shape}. Write x = x {symbol} y for a new value."
+        )
+    if new.dtype != old.dtype:
+        _check_cast(f"{symbol}=", new.dtype, old.dtype)
+    if is_tensor:
+        target[...] = result
+    else:
+        target.become(result if new.dtype == old.dtype else result.astype(old.dtype))
+    return target
+
+
+def _view_of(destination: Any) -> View:
+    if isinstance(destination, Expr):
+        return destination.writable().view
+    return sharing.wrap(destination_array(destination))
+
+
+def _same_kind(value: Any, dtype: DType) -> Expr:
+    if type(value) in (int, float):
+        _check_cast("assign", np.result_type(dtype, value), dtype)
+        return assigned_value(value, dtype)
+    expression = shared(value)
+    _check_cast("assign", expression.dtype, dtype)
+    return expression
+
+
+def _check_cast(operation: str, source: DType, dtype: DType) -> None:
+    if source != dtype and not np.can_cast(source, dtype, "same_kind"):
+        raise TypeError(
+            f"{operation}: cannot cast {source} to the destination's {dtype} under the rule "
+            f"'same_kind'. Convert with astype('{dtype}'), or assign with y[...] = e."
+        )
+
+
+def _grouped(values: Sequence[Expr]) -> tuple[Expr, bool]:
+    expression = values[0] if len(values) == 1 else build(GROUP, values)
+    expression.require_fresh()
+    return expression, all(value.time == LIVE for value in values)

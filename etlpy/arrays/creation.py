@@ -1,0 +1,162 @@
+"""Functions that make tensors. Each takes `dtype=`, `device=`, and a `name=` to print."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from etlpy.arrays import transfer
+from etlpy.arrays.building import shared
+from etlpy.arrays.expression import Expr, Tensor
+from etlpy.arrays.foreign import host_array
+from etlpy.evaluator.plan import result_node
+from etlpy.graph.layout import CPU
+from etlpy.memory import sharing
+from etlpy.memory.leaves import View
+
+__all__ = [
+    "asarray",
+    "array",
+    "empty",
+    "zeros",
+    "ones",
+    "full",
+    "empty_like",
+    "zeros_like",
+    "ones_like",
+    "full_like",
+    "arange",
+    "linspace",
+    "eye",
+]
+
+ShapeLike = int | tuple[int, ...] | list[int]
+Order = Literal["C", "F"]
+
+
+def asarray(
+    data: Any, dtype: DTypeLike | None = None, *, device: str | None = None, name: str | None = None
+) -> Tensor:
+    """A tensor that shares the memory of `data`, unless the dtype or the device must change."""
+    if not isinstance(data, Expr):
+        if device in (None, CPU):
+            return _named(sharing.wrap(host_array(data, dtype)), name)
+    elif isinstance(data, Tensor) and _matches(data, dtype, device):
+        return data if name is None else _named(data.view.derive(lambda same: same), name)
+    return array(data, dtype, device=device, name=name)
+
+
+def array(
+    data: Any, dtype: DTypeLike | None = None, *, device: str | None = None, name: str | None = None
+) -> Tensor:
+    """A tensor with a copy of `data`."""
+    if not isinstance(data, Expr):
+        return _named(transfer.copy_of(host_array(data, dtype), device or CPU), name)
+    result = (data if dtype is None else data.astype(dtype)).eval()
+    return _named((result if device in (None, result.device) else result.to(device)).view, name)
+
+
+def empty(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
+    *,
+    device: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """A tensor whose elements are not set."""
+    extents = np.empty(shape, np.dtype([]), order).shape
+    axes = range(len(extents))[:: -1 if order == "F" else 1]
+    return _named(transfer.allocate(extents, np.dtype(dtype), device or CPU, axes), name)
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: Any,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
+    **where: Any,
+) -> Tensor:
+    """A tensor filled with `fill_value`, whose dtype is the default."""
+    if dtype is None:
+        dtype = (fill_value if isinstance(fill_value, Expr) else host_array(fill_value)).dtype
+    return _filled(empty(shape, dtype, order, **where), fill_value)
+
+
+def zeros(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: Order = "C", **where: Any
+) -> Tensor:
+    return _filled(empty(shape, dtype, order, **where), 0)
+
+
+def ones(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: Order = "C", **where: Any
+) -> Tensor:
+    return _filled(empty(shape, dtype, order, **where), 1)
+
+
+def empty_like(
+    model: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """An unset tensor with the shape, dtype, device and axis order of a tensor or expression."""
+    layout = result_node(shared(model).node).layout
+    dtype = layout.dtype if dtype is None else np.dtype(dtype)
+    order = () if layout.is_row_major else layout.axis_order
+    return _named(transfer.allocate(layout.shape, dtype, device or layout.device, order), name)
+
+
+def full_like(model: Any, fill_value: Any, dtype: DTypeLike | None = None, **where: Any) -> Tensor:
+    return _filled(empty_like(model, dtype, **where), fill_value)
+
+
+def zeros_like(model: Any, dtype: DTypeLike | None = None, **where: Any) -> Tensor:
+    return full_like(model, 0, dtype, **where)
+
+
+def ones_like(model: Any, dtype: DTypeLike | None = None, **where: Any) -> Tensor:
+    return full_like(model, 1, dtype, **where)
+
+
+def arange(
+    *limits: Any, device: str | None = None, name: str | None = None, **options: Any
+) -> Tensor:
+    """As `np.arange`."""
+    return array(np.arange(*limits, **options), device=device, name=name)
+
+
+def linspace(
+    *limits: Any, device: str | None = None, name: str | None = None, **options: Any
+) -> Tensor:
+    """As `np.linspace`."""
+    return array(np.linspace(*limits, **options), device=device, name=name)
+
+
+def eye(
+    *extents: Any, device: str | None = None, name: str | None = None, **options: Any
+) -> Tensor:
+    """As `np.eye`."""
+    return array(np.eye(*extents, **options), device=device, name=name)
+
+
+def _matches(tensor: Tensor, dtype: DTypeLike | None, device: str | None) -> bool:
+    return device in (None, tensor.device) and (dtype is None or np.dtype(dtype) == tensor.dtype)
+
+
+def _named(view: View, name: str | None) -> Tensor:
+    view.name = name if name is None else str(name)
+    return Tensor(view)
+
+
+def _filled(tensor: Tensor, value: Any) -> Tensor:
+    if tensor.device == CPU and isinstance(value, int | float):
+        # NumPy's fill needs no kernel compiled.
+        tensor.view.peek()[...] = value
+    else:
+        tensor[...] = value
+    return tensor

@@ -1,0 +1,1 @@
+"""The emitter that both targets share: typed values, formulas, loop nests and the kernel cache."""

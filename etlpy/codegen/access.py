@@ -1,0 +1,119 @@
+"""How a kernel reaches a vector of one operand's elements."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+import numpy as np
+
+from etlpy.codegen.value import Value
+from etlpy.graph.dtypes import BOOL, FLOAT64, UINT8, DType, native
+from etlpy.graph.layout import Layout
+
+
+class Pattern(Enum):
+    """How an operand moves from one lane to the next."""
+
+    SCALAR = auto()
+    REPEATED = auto()
+    CONTIGUOUS = auto()
+    STRIDED = auto()
+
+
+class Place(NamedTuple):
+    """Element `number` of the row at `base`. A vector of numbers gives each lane its own."""
+
+    base: Value
+    number: Value
+    stride: Value
+
+    def offsets(self, lanes: int) -> Value:
+        first = self.number * self.stride
+        return first if first.lanes > 1 else first + first.code.lane_numbers(lanes) * self.stride
+
+    def at(self, number: Value) -> Place:
+        return self._replace(number=number)
+
+
+class Access(NamedTuple):
+    """All that a kernel's code knows of an operand. Its address and strides are arguments."""
+
+    pattern: Pattern
+    dtype: DType
+    alignment: int = 1
+    """Of each vector if the pattern is contiguous, else of each element."""
+    may_stream: bool = False
+    """Whether a contiguous store goes through the target's `stream`."""
+
+    @classmethod
+    def along(cls, layout: Layout, axis: int) -> Access:
+        """Vectors that run along `axis`, with no promise of alignment."""
+        if layout.is_scalar:
+            return cls(Pattern.SCALAR, layout.dtype)
+        by_stride = {0: Pattern.REPEATED, layout.dtype.itemsize: Pattern.CONTIGUOUS}
+        return cls(by_stride.get(layout.strides[axis], Pattern.STRIDED), layout.dtype)
+
+    def load(self, place: Place, lanes: int, count: Value | None = None) -> Value:
+        """The `lanes` elements from `place` on, of which only `count` need exist."""
+        base, code, alignment = place.base, place.base.code, self._alignment(lanes)
+        match self.pattern:
+            case Pattern.SCALAR:
+                return scalar_from_word(base, self.dtype)
+            case Pattern.REPEATED:
+                raw = code.load(base, 0, self.stored, 1, alignment)
+            case Pattern.CONTIGUOUS:
+                offset = place.number * self.dtype.itemsize
+                raw = code.load(base, offset, self.stored, lanes, alignment, count)
+            case Pattern.STRIDED:
+                raw = code.gather(base, place.offsets(lanes), self.stored, alignment, count)
+        return self._decode(raw)
+
+    def store(self, place: Place, lanes: int, value: Value, count: Value | None = None) -> None:
+        base, code, alignment = place.base, place.base.code, self._alignment(lanes)
+        raw = self._encode(value).splat(lanes)
+        if self.pattern is not Pattern.CONTIGUOUS:
+            code.scatter(base, place.offsets(lanes), raw, alignment, count)
+        elif self.may_stream and count is None:
+            code.stream(base, place.number * self.dtype.itemsize, raw)
+        else:
+            code.store(base, place.number * self.dtype.itemsize, raw, alignment, count)
+
+    def _alignment(self, lanes: int) -> int:
+        return min(self.alignment, lanes * self.dtype.itemsize)
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.pattern is Pattern.SCALAR
+
+    @property
+    def stored(self) -> DType:
+        """The dtype in which memory is moved."""
+        return UINT8 if self.dtype == BOOL else native(self.dtype)
+
+    def _decode(self, raw: Value) -> Value:
+        return (raw if self.dtype.isnative else _swap_bytes(raw)).astype(native(self.dtype))
+
+    def _encode(self, value: Value) -> Value:
+        raw = value.astype(native(self.dtype)).astype(self.stored)
+        return raw if self.dtype.isnative else _swap_bytes(raw)
+
+
+def word_format(layout: Layout) -> str:
+    """The `struct` code of the word that carries an operand to a kernel."""
+    if not layout.is_scalar:
+        return "Q"
+    return {"f": "d", "u": "Q"}.get(layout.dtype.kind, "q")
+
+
+def scalar_from_word(word: Value, dtype: DType) -> Value:
+    return (word.view(FLOAT64) if dtype.kind == "f" else word).astype(dtype)
+
+
+def _swap_bytes(value: Value) -> Value:
+    size = value.dtype.itemsize
+    bits = value.view(np.dtype(f"u{size}"))
+    moved = [(bits >> 8 * byte & 0xFF) << 8 * (size - 1 - byte) for byte in range(size)]
+    return reduce(or_, moved).view(value.dtype)

@@ -1,0 +1,48 @@
+"""The element-wise part of a kernel: straight-line code with no shapes in it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from etlpy.codegen.value import Value
+from etlpy.graph.dtypes import arithmetic
+from etlpy.graph.operation import Operation, Parameters, Signature
+
+
+class Instruction(NamedTuple):
+    operation: Operation
+    operands: tuple[int, ...]
+    signature: Signature
+    parameters: Parameters
+
+
+@dataclass(frozen=True)
+class Program:
+    """Values are numbered in order: the inputs, then the result of each instruction."""
+
+    instructions: tuple[Instruction, ...]
+    results: tuple[int, ...]
+
+    @property
+    def cost(self) -> int:
+        return sum(instruction.operation.cost for instruction in self.instructions)
+
+    @property
+    def widest(self) -> int:
+        """The bytes of the widest element that it computes with."""
+        dtypes = [dtype for instruction in self.instructions for dtype in instruction.signature]
+        return max((arithmetic(dtype).itemsize for dtype in dtypes), default=1)
+
+    def emit(self, inputs: Sequence[Value]) -> list[Value]:
+        values = list(inputs)
+        for operation, operands, signature, parameters in self.instructions:
+            assert operation.formula is not None
+            arguments = [
+                values[number].astype(dtype).astype(arithmetic(dtype))
+                for number, dtype in zip(operands, signature, strict=False)
+            ]
+            # Rounding after every node is what makes a fused result equal NumPy's.
+            values.append(operation.formula(*arguments, **dict(parameters)).astype(signature[-1]))
+        return [values[number] for number in self.results]

@@ -1,0 +1,144 @@
+"""What the planner asks of an implementation, and what it gets back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, NamedTuple, Protocol
+
+from etlpy.codegen.program import Program
+from etlpy.graph.dtypes import DType
+from etlpy.graph.layout import Layout, Shape
+
+
+class Factors(NamedTuple):
+    """The two stacks of matrices in a product, with equal batch axes."""
+
+    left: Layout
+    right: Layout
+    result_axes: tuple[int, ...]
+    """Where the result's axes lie among (*batch, rows, columns): a vector operand lacks one."""
+
+    @property
+    def batch(self) -> Shape:
+        return self.left.shape[:-2]
+
+    @property
+    def rows(self) -> int:
+        return self.left.shape[-2]
+
+    @property
+    def depth(self) -> int:
+        return self.left.shape[-1]
+
+    @property
+    def columns(self) -> int:
+        return self.right.shape[-1]
+
+    @property
+    def shape(self) -> Shape:
+        return (*self.batch, self.rows, self.columns)
+
+    def as_result(self, layout: Layout) -> Layout:
+        """A layout of the product's own shape, as a stack of matrices."""
+        return layout.along(self.shape, self.result_axes)
+
+
+@dataclass(frozen=True)
+class Work:
+    """One pass: `program` maps `inputs` to `outputs`, which all have the shape of the loops.
+
+    With `factors`, the program is an epilogue, and their product is its first input.
+    """
+
+    program: Program
+    outputs: tuple[Layout, ...]
+    inputs: tuple[Layout, ...]
+    factors: Factors | None = None
+    product_dtype: DType | None = None
+    parallel: bool | None = None
+    """Whether to use threads, or None to decide by size."""
+    in_place: bool = False
+    """Whether an output is also an input."""
+
+    @classmethod
+    def copy(cls, source: Layout, target: Layout) -> Work:
+        return cls(Program((), (0,)), (target,), (source,))
+
+    def after(self, factors: Factors, dtype: DType) -> Work:
+        """This work as the epilogue of a product."""
+        outputs, inputs = (
+            tuple(map(factors.as_result, each)) for each in (self.outputs, self.inputs)
+        )
+        return Work(self.program, outputs, inputs, factors, dtype)
+
+    @property
+    def shape(self) -> Shape:
+        return self.outputs[0].shape
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def operands(self) -> tuple[Layout, ...]:
+        """Everything that a routine is called with, in order."""
+        return (*self.outputs, *self.inputs, *(self.factors[:2] if self.factors else ()))
+
+
+# Takes the address, or for a scalar the value, of each of the work's operands.
+Runner = Callable[[Sequence[Any]], object]
+
+
+class Routine(Protocol):
+    """The way that one implementation does one piece of work. Making it compiles nothing."""
+
+    @property
+    def summary(self) -> str: ...
+
+    @property
+    def threads(self) -> int: ...
+
+    def source(self) -> str:
+        """The generated code."""
+
+    def load(self) -> Runner: ...
+
+
+@dataclass(frozen=True)
+class LibraryCall:
+    summary: str
+    load: Callable[[], Runner]
+    threads: int = 1
+
+    def source(self) -> str:
+        return f"; No generated code: {self.summary}"
+
+
+def merge_axes(layouts: Sequence[Layout], axes: Sequence[int]) -> list[Layout]:
+    """Loop over `axes` in that order, joining those that every layout steps through evenly."""
+    shape: list[int] = []
+    columns: list[list[int]] = []
+    for axis in axes:
+        extent, strides = layouts[0].shape[axis], [layout.strides[axis] for layout in layouts]
+        if extent == 1:
+            continue
+        if columns and columns[-1] == [extent * stride for stride in strides]:
+            extent *= shape.pop()
+            columns.pop()
+        shape.append(extent)
+        columns.append(strides)
+    return [
+        replace(layout, shape=tuple(shape), strides=tuple(column[index] for column in columns))
+        for index, layout in enumerate(layouts)
+    ]
+
+
+def in_memory_order(work: Work) -> list[Layout]:
+    """The operands of an element-wise pass over the fewest loops, in its first output's order."""
+    merged = merge_axes(work.operands, work.outputs[0].axis_order)
+    if merged[0].shape:
+        return merged
+    # A single element shares the kernel of a long contiguous row.
+    return [replace(each, shape=(1,), strides=(each.dtype.itemsize,)) for each in merged]

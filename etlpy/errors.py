@@ -1,0 +1,38 @@
+"""The errors and warnings that NumPy has no type for."""
+
+import os
+import sys
+import warnings
+from types import FrameType
+
+__all__ = ["ShapeError", "StaleError", "DeviceError", "ForcedImplWarning", "RecomputeWarning"]
+
+
+class ShapeError(ValueError):
+    """The shapes of an operation's operands, or of a value and its destination, disagree."""
+
+
+class StaleError(RuntimeError):
+    """An expression reads memory that etlpy has overwritten since the expression was written."""
+
+
+class DeviceError(RuntimeError):
+    """The GPU was asked for and cannot be used."""
+
+
+class ForcedImplWarning(UserWarning):
+    """A forced implementation is impossible, so the default runs."""
+
+
+class RecomputeWarning(UserWarning):
+    """A product is computed again for another expression."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the caller's line, however deep inside etlpy the cause was found."""
+    package = os.path.dirname(__file__) + os.sep
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

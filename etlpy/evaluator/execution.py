@@ -1,0 +1,159 @@
+"""Runs an assignment: what depends on the data, and so is done on every call."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+from etlpy.counters import count, open_counters
+from etlpy.driver import gpu
+from etlpy.errors import ForcedImplWarning, RecomputeWarning, warn
+from etlpy.evaluator.context import current_settings, given_warnings
+from etlpy.evaluator.impl import Impl
+from etlpy.evaluator.plan import Plan, plan_for, result_node
+from etlpy.evaluator.schedule import Overlap, Step
+from etlpy.graph.layout import CUDA
+from etlpy.graph.node import Node
+from etlpy.graph.printing import as_formula
+from etlpy.memory.history import overlap, record_write
+from etlpy.memory.leaves import Leaf, Memo, View, labels
+
+
+def assign_one(root: Node, leaves: tuple[Leaf, ...], destination: View, live: bool = False) -> None:
+    """`assign_all` for one destination. The warm path: one look-up and one native call."""
+    target = destination.storage
+    overlaps: tuple[Overlap, ...] = ()
+    plain = destination.writable and not target.on_gpu
+    slots: list[Any] = []
+    for leaf in leaves:
+        storage = leaf.storage
+        if storage is target:
+            overlaps += _overlaps(leaf, len(slots), destination, len(leaves))
+        elif storage.on_gpu:
+            plain = False
+        slots.append(leaf.argument)
+    plan = plan_for(root, current_settings.get(), overlaps, destination.node)
+    if plain and plan.shortcut and not open_counters.get():
+        slots.append(destination.argument)
+        record_write(destination)
+        plan.shortcut(plan.shortcut_slots(slots))
+    else:
+        _run(plan, root, leaves, (destination,), live)
+
+
+def assign_all(
+    root: Node, leaves: tuple[Leaf, ...], destinations: Sequence[View], live: bool = False
+) -> None:
+    """Assign each operand of a group. A `live` value is a formula, meant to be repeated."""
+    _run(plan_assignment(root, leaves, destinations), root, leaves, destinations, live)
+
+
+def evaluate(root: Node, leaves: tuple[Leaf, ...], live: bool = False) -> View:
+    result = View.allocate(result_node(root))
+    assign_one(root, leaves, result, live)
+    return result
+
+
+def plan_assignment(root: Node, leaves: tuple[Leaf, ...], destinations: Sequence[View]) -> Plan:
+    for first, second in combinations(destinations, 2):
+        if first.storage is second.storage and overlap(first.region, second.region):
+            raise ValueError("assign: two destinations share memory. Assign them one at a time.")
+    overlaps: tuple[Overlap, ...] = ()
+    for position, destination in enumerate(destinations, len(leaves)):
+        for slot, leaf in enumerate(leaves):
+            if leaf.storage is destination.storage:
+                overlaps += _overlaps(leaf, slot, destination, position)
+    return plan_for(root, current_settings.get(), overlaps, *(each.node for each in destinations))
+
+
+def _overlaps(leaf: Leaf, slot: int, destination: View, position: int) -> tuple[Overlap, ...]:
+    assert isinstance(leaf, View)
+    if leaf.region == destination.region:
+        return ((slot, position, not leaf.node.layout.may_repeat),)
+    return ((slot, position, False),) if overlap(leaf.region, destination.region) else ()
+
+
+def _run(
+    plan: Plan, root: Node, leaves: tuple[Leaf, ...], destinations: Sequence[View], live: bool
+) -> None:
+    # Everything that can refuse or fail comes before the first write.
+    for destination in destinations:
+        if not destination.writable:
+            raise ValueError(
+                f"assign: the destination of shape {destination.node.shape} is read-only. "
+                "Assign to a copy() of it."
+            )
+    for condition, error in plan.checks:
+        if evaluate(condition, leaves[: condition.slot_count], live=True).peek().any():
+            raise error()
+    if plan.refusals or plan.hints.product_memos:
+        _warn(plan, root, leaves, live)
+    runners = plan.runners
+    slots: list[Any] = [*leaves, *destinations, *map(View.allocate, plan.temporaries)]
+
+    started = _time(plan) if plan.is_timed else 0
+    for destination in destinations:
+        record_write(destination)
+    try:
+        for step, runner in zip(plan.steps, runners, strict=True):
+            device = step.device
+            # Reads come first: a write may declare the other side stale without fetching it.
+            reads = [slots[slot].read(device) for slot in step.reads]
+            runner([slots[slot].write(device) for slot in step.writes] + reads)
+            if open_counters.get():
+                count(*_counter_keys(step))
+    finally:
+        for leaf in slots:
+            if leaf.storage.shared:
+                leaf.storage.evict()
+    if plan.is_timed:
+        value = root.operands[0] if root.operation.name == "timed" else root
+        print(f"timed(=): {as_formula(value, labels(leaves))} took {_time(plan) - started}ns")
+
+
+def _time(plan: Plan) -> int:
+    if any(step.device == CUDA for step in plan.steps):
+        gpu().synchronize()
+    return time.perf_counter_ns()
+
+
+def _warn(plan: Plan, root: Node, leaves: tuple[Leaf, ...], live: bool) -> None:
+    for message, slot in plan.refusals:
+        given = given_warnings.get() if slot is None else _memo(leaves, slot).warned
+        _warn_once(message, ForcedImplWarning, given)
+    if live:
+        return
+    purpose = (root, [leaf.argument for leaf in leaves])
+    for slot in plan.hints.product_memos:
+        memo = _memo(leaves, slot)
+        if memo.computed_for not in (None, purpose):
+            message = (
+                "A product is being computed again for another expression, since no value is kept "
+                "between assignments. Keep it with eval(), or pass both to one eval(e1, e2)."
+            )
+            _warn_once(message, RecomputeWarning, memo.warned)
+        memo.computed_for = purpose
+
+
+def _warn_once(message: str, category: type[Warning], given: set[str]) -> None:
+    if message not in given:
+        given.add(message)
+        warn(message, category)
+
+
+def _memo(leaves: tuple[Leaf, ...], slot: int) -> Memo:
+    memo = leaves[slot]
+    assert isinstance(memo, Memo)
+    return memo
+
+
+def _counter_keys(step: Step) -> list[str]:
+    families = [node.operation.family for node in step.nodes]
+    keys = [f"impl:{step.impl}", *("temp:assign" for each in families if each != "elementwise")]
+    if "elementwise" in families or not families:
+        threaded = step.routine.threads > 1
+        cpu_paths = ("vec", "par_vec") if step.impl is Impl.VEC else ("mem", "par")
+        keys.append(f"{'gpu' if step.device == CUDA else cpu_paths[threaded]}:assign")
+    return keys

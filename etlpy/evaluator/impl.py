@@ -1,0 +1,37 @@
+"""The names of implementations."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+from etlpy.graph.layout import CPU, CUDA
+
+__all__ = ["Impl"]
+
+
+class Impl(StrEnum):
+    """An implementation. Its lower-case name is accepted wherever a member is."""
+
+    STD = "std"
+    VEC = "vec"
+    BLAS = "blas"
+    FFT = "fft"
+    CUDA = "cuda"
+    CUBLAS = "cublas"
+    CUDNN = "cudnn"
+    CUFFT = "cufft"
+    EGBLAS = "cuda"
+
+    @property
+    def device(self) -> str:
+        return CUDA if self in (Impl.CUDA, Impl.CUBLAS, Impl.CUDNN, Impl.CUFFT) else CPU
+
+
+def parse_impl(name: Impl | str, caller: str) -> Impl:
+    try:
+        return Impl[str(name).upper()]
+    except KeyError:
+        known = ", ".join(member.lower() for member in Impl.__members__)
+        raise ValueError(
+            f"{caller}: no implementation is called {name!r}. Use one of {known}."
+        ) from None

@@ -1,0 +1,140 @@
+"""Plans an assignment. A plan depends on no data, so it is made once and cached."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from operator import itemgetter
+from typing import Any
+
+from etlpy import thresholds
+from etlpy.codegen.work import Runner
+from etlpy.errors import ShapeError
+from etlpy.evaluator.families import member
+from etlpy.evaluator.fusion import Partition, Region
+from etlpy.evaluator.hints import Hints, strip_hints
+from etlpy.evaluator.schedule import Buffer, Caution, Overlap, Schedule, Step
+from etlpy.evaluator.selection import Choice, Refusal, Selector, Settings
+from etlpy.graph.layout import CPU, CUDA, Layout, Shape, broadcasts_to
+from etlpy.graph.node import GROUP, TENSOR, Node, input_node, walk
+
+Check = tuple[Node, Callable[[], Exception]]
+
+
+@dataclass(eq=False)
+class Plan:
+    steps: list[Step]
+    temporaries: list[Node]
+    hints: Hints
+    refusals: list[Refusal]
+    checks: list[Check]
+    shortcut: Runner | None = None
+    """Once loaded, a plan that is just one CPU kernel: call it with these of its slots."""
+    shortcut_slots: Callable[[Sequence[Any]], Sequence[Any]] = tuple
+
+    @cached_property
+    def runners(self) -> list[Runner]:
+        runners = [step.routine.load() for step in self.steps]
+        extras = self.temporaries or self.refusals or self.checks or self.hints.product_memos
+        if [step.impl.device for step in self.steps] == [CPU] and not (extras or self.is_timed):
+            self.shortcut_slots = itemgetter(*self.steps[0].writes, *self.steps[0].reads)
+            self.shortcut = runners[0]
+        return runners
+
+    @property
+    def is_timed(self) -> bool:
+        return "timed" in self.hints.flags
+
+
+@lru_cache(thresholds.CACHE_ENTRIES)
+def plan_for(
+    root: Node, settings: Settings, overlaps: tuple[Overlap, ...], *destinations: Node
+) -> Plan:
+    """The passes, in order.
+
+    Hints go first, so that they hide no shared subtree. Selection precedes fusion, because only
+    some implementations fuse. Overlap comes last: whether it matters depends on the order of steps.
+    """
+    first_destination = root.slot_count
+    root, hints = strip_hints(root)
+    values = root.operands if root.operation is GROUP else (root,)
+    targets = [Buffer(first_destination + i, each.layout) for i, each in enumerate(destinations)]
+    for value, target in zip(values, targets, strict=True):
+        check_shape(value, target.layout.shape)
+
+    nodes = list(walk(*values))
+    tensors = [node.layout for node in nodes if node.operation is TENSOR]
+    selector = Selector(settings, hints, tensors + [target.layout for target in targets])
+    choices = {
+        node: selector.choose(node, node.operation.family) for node in nodes if node.operands
+    }
+
+    def choose_copy(node: Node) -> Choice:
+        return selector.choose(node, "elementwise")
+
+    outputs = _output_regions(values, targets, choices, choose_copy)
+    partition = Partition([region for region, _ in outputs], choices)
+
+    serial = settings.serial or "serial" in hints.flags
+    parallel = False if serial else settings.parallel or "parallel" in hints.flags or None
+    schedules = (Schedule(partition, outputs, choose_copy, parallel, overlaps, c) for c in Caution)
+    schedule = next(schedule for schedule in schedules if schedule.reads_before_writing)
+
+    checks = [node.operation.precondition(node) for node in nodes if node.operation.precondition]
+    temporaries = [input_node(layout) for layout in schedule.temporaries]
+    return Plan(schedule.steps, temporaries, hints, selector.refusals, list(filter(None, checks)))
+
+
+def check_shape(value: Node, shape: Shape) -> None:
+    if value.operation.exact_shape and value.shape != shape:
+        raise ShapeError(
+            f"assign: {value.operation.name} gives shape {value.shape} and does not broadcast, but "
+            f"the destination has shape {shape}. Use a destination of shape {value.shape}."
+        )
+    # As in NumPy, a value may have extra leading axes of extent 1.
+    if not broadcasts_to(value.shape, (1,) * len(value.shape) + shape):
+        raise ShapeError(
+            f"assign: a value of shape {value.shape} does not broadcast to the destination's shape "
+            f"{shape}. A destination keeps its shape; eval() makes a new tensor."
+        )
+
+
+def _output_regions(
+    values: Sequence[Node],
+    targets: Sequence[Buffer],
+    choices: dict[Node, Choice],
+    choose_copy: Callable[[Node], Choice],
+) -> list[tuple[Region, list[Buffer]]]:
+    """Values of one shape and one implementation share a pass."""
+    outputs: dict[object, tuple[Region, list[Buffer]]] = {}
+    for value, target in zip(values, targets, strict=True):
+        shape, choice = target.layout.shape, choices.get(value)
+        # Such a value is stored by a step of its own, and this region at most copies it.
+        if choice is None or not choice.candidate.fuses:
+            choice = choose_copy(value)
+        elif value.operation.factors:
+            # The product takes the region over, unless it has to be stored.
+            twin = member("elementwise", choice.candidate.impl)
+            choice = Choice(twin, choice.reason) if twin else choose_copy(value)
+        key = (shape, choice.candidate.impl)
+        region, buffers = outputs.setdefault(key, (Region([], shape, choice), []))
+        region.roots.append(value)
+        buffers.append(target)
+    return list(outputs.values())
+
+
+@lru_cache(thresholds.CACHE_ENTRIES)
+def result_node(root: Node) -> Node:
+    """The input node of a new tensor for `root`: beside its operands, and in their order."""
+    nodes = list(walk(root))
+    tensors = [node.layout for node in nodes if node.operation is TENSOR]
+    device = CUDA if any(layout.device == CUDA for layout in tensors) else CPU
+    orders = {tuple(each.axis_order) for each in tensors if _spans(each, root.shape)}
+    keeps_order = len(orders) == 1 and not any(node.operation.factors for node in nodes)
+    order = orders.pop() if keeps_order else None
+    return input_node(Layout.packed(root.shape, root.dtype, device, order))
+
+
+def _spans(layout: Layout, shape: Shape) -> bool:
+    return layout.shape == shape and not layout.may_repeat

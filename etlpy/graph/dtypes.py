@@ -1,0 +1,38 @@
+"""The element types that kernels handle."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+DType = np.dtype[Any]
+
+BOOL = np.dtype(np.bool_)
+INT8, INT16, INT32, INT64 = (np.dtype(f"i{size}") for size in (1, 2, 4, 8))
+UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"u{size}") for size in (1, 2, 4, 8))
+FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"f{size}") for size in (2, 4, 8))
+
+SUPPORTED = (
+    *(BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64),
+    *(FLOAT16, FLOAT32, FLOAT64),
+)
+
+
+def native(dtype: DType) -> DType:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def supported(dtype: DTypeLike) -> DType:
+    """The dtype that `dtype` names, in either byte order, or an error if kernels lack it."""
+    resolved = np.dtype(dtype)
+    if native(resolved) not in SUPPORTED:
+        raise TypeError(
+            f"etlpy has no dtype {resolved}. Convert the data to one of "
+            f"{', '.join(map(str, SUPPORTED))}."
+        )
+    return resolved
+
+
+def arithmetic(dtype: DType) -> DType:
+    """The dtype in which arithmetic on `dtype` is carried out before it is rounded back."""
+    return FLOAT32 if dtype == FLOAT16 else dtype

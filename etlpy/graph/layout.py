@@ -1,0 +1,132 @@
+"""Where the elements of an array lie, relative to its first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import gcd, prod
+
+from etlpy.graph.dtypes import DType
+
+Shape = tuple[int, ...]
+
+CPU = "cpu"
+CUDA = "cuda"
+# The "device" of a scalar, which travels to a kernel as a value instead of an address.
+ARGUMENT = "argument"
+
+# The widest access that needs an aligned address: a GPU thread's.
+FULL_ALIGNMENT = 16
+
+
+@dataclass(frozen=True)
+class Layout:
+    shape: Shape
+    strides: tuple[int, ...]
+    """In bytes, and 0 along an axis of extent 1."""
+    dtype: DType
+    device: str
+    alignment: int = FULL_ALIGNMENT
+    """The largest power of two, up to `FULL_ALIGNMENT`, that divides the first address."""
+
+    @classmethod
+    def packed(
+        cls, shape: Shape, dtype: DType, device: str, order: Sequence[int] | None = None
+    ) -> Layout:
+        """A layout without gaps, whose axes run from slowest to fastest in `order`."""
+        strides = [0] * len(shape)
+        step = dtype.itemsize
+        for axis in reversed(order or range(len(shape))):
+            strides[axis] = step if shape[axis] > 1 else 0
+            step *= shape[axis]
+        return cls(shape, tuple(strides), dtype, device)
+
+    @cached_property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.device == ARGUMENT
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @cached_property
+    def span(self) -> tuple[int, int]:
+        """The lowest byte offset, and one past the highest."""
+        if not self.size:
+            return 0, 0
+        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        low = sum(reach for reach in reaches if reach < 0)
+        return low, sum(reaches) - low + self.dtype.itemsize
+
+    @property
+    def axis_order(self) -> list[int]:
+        """The axes from the slowest in memory to the fastest."""
+        return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
+
+    @cached_property
+    def may_repeat(self) -> bool:
+        """Whether two indices might name the same bytes."""
+        reach = self.dtype.itemsize
+        for axis in reversed(self.axis_order):
+            if self.shape[axis] > 1:
+                if abs(self.strides[axis]) < reach:
+                    return True
+                reach += abs(self.strides[axis]) * (self.shape[axis] - 1)
+        return False
+
+    @cached_property
+    def is_dense(self) -> bool:
+        """Whether the elements fill their span, in any order."""
+        return self.span[1] - self.span[0] == self.nbytes and not self.may_repeat
+
+    @property
+    def is_row_major(self) -> bool:
+        return self.strides == Layout.packed(self.shape, self.dtype, self.device).strides
+
+    @property
+    def element_alignment(self) -> int:
+        """What the address of every element is a multiple of."""
+        return gcd(self.alignment, self.dtype.itemsize, *self.strides)
+
+    def leading_dimension(self, by_rows: bool) -> int | None:
+        """BLAS's distance between the rows, or the columns, of the last two axes, if it has one."""
+        size = self.dtype.itemsize
+        outer, inner = (-2, -1) if by_rows else (-1, -2)
+        if self.shape[inner] > 1 and self.strides[inner] != size:
+            return None
+        distance = self.strides[outer] // size if self.shape[outer] > 1 else self.shape[inner]
+        return distance if distance >= self.shape[inner] else None
+
+    def suits_blas(self) -> bool:
+        has_lines = self.leading_dimension(by_rows=True) or self.leading_dimension(by_rows=False)
+        aligned = self.element_alignment == self.dtype.itemsize
+        return bool(has_lines) and aligned and min(self.strides) >= 0
+
+    def transposed(self) -> Layout:
+        """The same memory with its last two axes swapped."""
+        shape, strides = ((*each[:-2], each[-1], each[-2]) for each in (self.shape, self.strides))
+        return replace(self, shape=shape, strides=strides)
+
+    def along(self, shape: Shape, axes: Sequence[int]) -> Layout:
+        """The same memory seen from loops over `shape`, where axis i follows loop `axes[i]`."""
+        strides = [0] * len(shape)
+        for axis, stride in zip(axes, self.strides, strict=True):
+            if stride:
+                strides[axis] += stride
+        return replace(self, shape=shape, strides=tuple(strides))
+
+
+def trailing_axes(ndim: int, of: int) -> tuple[int, ...]:
+    """The last `ndim` axes out of `of`, which is how broadcasting lines shapes up."""
+    return tuple(range(of - ndim, of))
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    return len(shape) <= len(target) and all(
+        extent in (1, wanted) for extent, wanted in zip(shape[::-1], target[::-1], strict=False)
+    )

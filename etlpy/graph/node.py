@@ -1,0 +1,186 @@
+"""The nodes of the DAG.
+
+A node holds no data. Its inputs are numbered slots, which an expression fills from its tuple of
+leaves. Nodes are interned, so equal subtrees are one object, a whole graph is compared and hashed
+by the identity of its root, and a cache of plans keeps no array alive.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from math import prod
+from typing import Any
+from weakref import WeakValueDictionary
+
+from etlpy import thresholds
+from etlpy.errors import ShapeError
+from etlpy.graph.dtypes import DType, native, supported
+from etlpy.graph.layout import ARGUMENT, Layout, Shape, trailing_axes
+from etlpy.graph.operation import Operation, Parameters, Signature, unchanged
+
+TENSOR = Operation("tensor", unchanged)
+SCALAR = Operation("scalar", unchanged)
+# The root of a simultaneous assignment: its operands are the values.
+GROUP = Operation("group", lambda *dtypes: (*dtypes, dtypes[0]), lambda *shapes: ())
+CAST = Operation("astype", lambda _, dtype: (dtype, dtype), formula=lambda x, dtype: x)
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    operation: Operation
+    operands: tuple[Node, ...]
+    parameters: Parameters
+    shape: Shape
+    signature: Signature
+    slot: int | None
+    """The leaf that an input reads, or the memo in which an operation keeps its own notes."""
+    dtype: DType = field(init=False)
+    slot_count: int = field(init=False)
+    operation_count: int = field(init=False)
+    """An upper bound, which counts a shared subtree once for each use."""
+
+    def __post_init__(self) -> None:
+        self.dtype = self.signature[-1]
+        counts = [operand.slot_count for operand in self.operands]
+        self.slot_count = max([0 if self.slot is None else self.slot + 1, *counts])
+        self.operation_count = bool(self.operands) + sum(n.operation_count for n in self.operands)
+
+    @cached_property
+    def keywords(self) -> dict[str, Any]:
+        return dict(self.parameters)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The layout of an input."""
+        return self.keywords["layout"]
+
+    @cached_property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def kind(self) -> str:
+        return f"{self.operation.name}_expr" if self.operands else self.operation.name
+
+    @cached_property
+    def operand_axes(self) -> tuple[tuple[int, ...], ...]:
+        """For each operand of an element-wise node, the axes of this node that it follows."""
+        shapes = [operand.shape for operand in self.operands]
+        if self.operation.operand_axes:
+            return self.operation.operand_axes(*shapes, **self.keywords)
+        return tuple(trailing_axes(len(shape), len(self.shape)) for shape in shapes)
+
+    def with_operands(self, operands: Iterable[Node], slot: int | None) -> Node:
+        return _intern(
+            self.operation, tuple(operands), self.parameters, self.shape, self.signature, slot
+        )
+
+
+_interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
+
+
+def _intern(*fields: Any) -> Node:
+    return _interned.get(fields) or _interned.setdefault(fields, Node(*fields))
+
+
+def input_node(layout: Layout, slot: int = 0) -> Node:
+    operation = SCALAR if layout.is_scalar else TENSOR
+    dtype = native(supported(layout.dtype))
+    return _intern(operation, (), (("layout", layout),), layout.shape, (dtype,), slot)
+
+
+@lru_cache(thresholds.CACHE_ENTRIES)
+def scalar_node(dtype: DType, slot: int = 0) -> Node:
+    return input_node(Layout((), (), dtype, ARGUMENT), slot)
+
+
+def walk(*roots: Node) -> Iterator[Node]:
+    """Each node once, after its operands."""
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(roots)]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend((operand, False) for operand in reversed(node.operands))
+
+
+def rewrite(root: Node, rule: Callable[[Node, list[Node]], Node]) -> Node:
+    """Rebuild a graph from the bottom; `rule` gets each node and its rebuilt operands."""
+    rebuilt: dict[Node, Node] = {}
+    for node in walk(root):
+        rebuilt[node] = rule(node, [rebuilt[operand] for operand in node.operands])
+    return rebuilt[root]
+
+
+def renumber(root: Node, slots: Sequence[int] | dict[int, int]) -> Node:
+    """The same graph, reading slot `slots[i]` wherever it read slot i."""
+    if slots == tuple(range(root.slot_count)):
+        return root
+    return rewrite(
+        root,
+        lambda node, operands: node.with_operands(
+            operands, None if node.slot is None else slots[node.slot]
+        ),
+    )
+
+
+def apply(operation: Operation, *operands: Node, parameters: Parameters = ()) -> Node:
+    """The node of `operation` over operands that already share one numbering of slots."""
+    signature = resolve(operation, [operand.dtype for operand in operands], parameters)
+    return _checked(operation, operands, parameters, signature, None)
+
+
+def resolve(
+    operation: Operation, types: Sequence[DType | type], parameters: Parameters
+) -> Signature:
+    try:
+        return tuple(operation.dtype_rule(*types, **dict(parameters)))
+    except TypeError as error:
+        names = " and ".join(getattr(each, "__name__", str(each)) for each in types)
+        raise TypeError(f"{operation.name} of {names}: {error}") from None
+
+
+def _checked(
+    operation: Operation,
+    operands: tuple[Node, ...],
+    parameters: Parameters,
+    signature: Signature,
+    memo: int | None,
+) -> Node:
+    try:
+        shape = operation.shape_rule(*(each.shape for each in operands), **dict(parameters))
+    except ShapeError as error:
+        raise ShapeError(f"{operation.name}: {error}") from None
+    return _intern(operation, operands, parameters, shape, signature, memo)
+
+
+def compose(
+    operation: Operation,
+    operands: Sequence[Node | type],
+    placements: Sequence[tuple[int, ...] | None],
+    parameters: Parameters = (),
+) -> Node:
+    """The node of `operation` over separately built operands, each numbered from slot 0.
+
+    An operand's placement lists its slots in the joint numbering; with None they come next. An
+    operand `int` or `float` is a Python scalar, which takes the dtype that the operation gives it.
+    """
+    types = [each if isinstance(each, type) else each.dtype for each in operands]
+    signature = resolve(operation, types, parameters)
+    placed, used = [], 0
+    for operand, placement, dtype in zip(operands, placements, signature, strict=False):
+        node = scalar_node(dtype) if isinstance(operand, type) else operand
+        placed.append(renumber(node, placement or tuple(range(used, used + node.slot_count))))
+        used = max(used, placed[-1].slot_count)
+    memo = used if operation.has_memo else None
+    node = _checked(operation, tuple(placed), parameters, signature, memo)
+    if node.operation_count > thresholds.GRAPH_OPERATIONS:
+        # Only now is the exact count worth a walk.
+        node.operation_count = sum(bool(each.operands) for each in walk(node))
+    return node

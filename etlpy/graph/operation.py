@@ -1,0 +1,75 @@
+"""The declaration of an operation, from which everything else about it derives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from etlpy.errors import ShapeError
+from etlpy.graph.dtypes import DType
+from etlpy.graph.layout import Shape
+
+# Python's `int` and `float` stand for a scalar that adapts to the other operands (NEP 50).
+OperandType = DType | type
+# The dtype that each operand is converted to, then the dtype of the result.
+Signature = tuple[DType, ...]
+Parameters = tuple[tuple[str, Any], ...]
+
+
+def broadcast(*shapes: Shape, **_: Any) -> Shape:
+    if len(set(shapes) - {()}) <= 1:
+        return max(shapes)
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ShapeError(
+            f"shapes {' and '.join(map(str, shapes))} do not broadcast. Extents are compared "
+            "from the last axis and must be equal or 1; x[:, None] adds an axis."
+        ) from None
+
+
+def like(ufunc: np.ufunc) -> Callable[..., Signature]:
+    """The dtype rule of a NumPy ufunc."""
+    return lambda *types, **_: ufunc.resolve_dtypes((*types, None))
+
+
+def common_dtype(*types: OperandType) -> DType:
+    return np.result_type(*(each(0) if isinstance(each, type) else each for each in types))
+
+
+def unchanged(dtype: DType, **_: Any) -> Signature:
+    return dtype, dtype
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """Rules and formulas get their operands in order, then the node's parameters by keyword."""
+
+    name: str
+    dtype_rule: Callable[..., Signature]
+    shape_rule: Callable[..., Shape] = broadcast
+    formula: Callable[..., Any] | None = None
+    """Computes one element from one element of each operand."""
+    operand_axes: Callable[..., tuple[tuple[int, ...], ...]] | None = None
+    """From the operands' shapes, the result axes that each follows, if not the trailing ones."""
+    factors: Callable[..., Any] | None = None
+    """For a product: from the operands' layouts, the matrices that it multiplies."""
+    precondition: Callable[[Any], tuple[Any, Callable[[], Exception]] | None] | None = None
+    """From a node: another that is true where its data is bad, and what to raise then."""
+    family: str = "elementwise"
+    cost: int = 1
+    """Roughly, vector instructions per element."""
+    symbol: str | None = None
+    """The Python operator that prints it."""
+    exact_shape: bool = False
+    """At the root of an assignment it does not broadcast, as in ETL."""
+    has_memo: bool = False
+    """Each use of it gets a leaf in which the evaluator keeps notes."""
+    is_hint: bool = False
+    """It passes its operand through, and its parameters speak to the evaluator."""
+
+    def __repr__(self) -> str:
+        return self.name

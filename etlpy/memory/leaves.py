@@ -1,0 +1,144 @@
+"""What fills the slots of a graph: views of storage, scalars and memos."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import count, cycle
+from math import gcd
+from typing import Any, NamedTuple
+from weakref import ref
+
+import numpy as np
+
+from etlpy import thresholds
+from etlpy.driver import gpu
+from etlpy.graph.dtypes import DType
+from etlpy.graph.layout import CPU, CUDA, FULL_ALIGNMENT, Layout, Shape
+from etlpy.graph.node import Node, input_node
+from etlpy.memory.addresses import Array, address_of, array_at, skeleton
+from etlpy.memory.storage import Storage
+
+# One bit for each view, reused in turn: expressions whose masks share no bit share no leaf.
+_masks = cycle([1 << bit for bit in range(30)])
+
+_NOWHERE = Storage(CPU, 0, 0, None)
+
+
+class Origin(NamedTuple):
+    """Why a leaf holds a value that was computed early, and the spelling that would stay lazy."""
+
+    cause: str
+    remedy: str
+
+
+class Leaf:
+    """By itself, a scalar."""
+
+    __slots__ = ("argument",)
+    storage = _NOWHERE
+    name: str | None = None
+    origin: Origin | None = None
+
+    def __init__(self, argument: Any) -> None:
+        self.argument = argument
+
+    def read(self, device: str) -> Any:
+        """What a kernel on `device` is passed."""
+        return self.argument
+
+
+class Element(Leaf):
+    """A scalar that was read from a tensor."""
+
+    __slots__ = ()
+    origin = Origin("is an element that was read at once", "index with t[i, j, ...]")
+
+
+class Memo(Leaf):
+    """Lets an operation remember what it has been computed for, and warned of."""
+
+    __slots__ = ("computed_for", "warned")
+
+    def __init__(self) -> None:
+        self.argument = 0
+        self.computed_for: object = None
+        self.warned: set[str] = set()
+
+
+class View(Leaf):
+    """Elements of a storage. Its argument is the address of the first."""
+
+    __slots__ = (
+        *("storage", "node", "region", "mask", "writable", "written"),
+        *("name", "origin", "tensor", "__weakref__"),
+    )
+
+    def __init__(self, storage: Storage, address: int, node: Node, writable: bool = True) -> None:
+        self.storage = storage
+        self.argument = address
+        self.node = node
+        self.region = (address, node)
+        self.mask = next(_masks)
+        self.writable = writable
+        self.written = 0
+        self.name = self.origin = None
+        self.tensor: Callable[[], Any] | None = None
+        storage.views.add(ref(self, storage.views.discard))
+
+    @classmethod
+    def allocate(cls, node: Node) -> View:
+        """Fresh memory in the packed layout of input `node`."""
+        storage = Storage.allocate(node.layout.nbytes, node.layout.device)
+        return cls(storage, storage.low, node)
+
+    def read(self, device: str) -> int:
+        return self.argument + self.storage.read(device)
+
+    def write(self, device: str) -> int:
+        layout, address = self.node.layout, self.argument
+        low, high = layout.span
+        return address + self.storage.write(device, address + low, address + high, layout.is_dense)
+
+    def is_same(self, other: View) -> bool:
+        return self.storage is other.storage and self.region == other.region
+
+    def derive(self, transform: Callable[[Array], Array]) -> View:
+        """The view that `transform` makes of an array laid out like this one."""
+        layout = self.node.layout
+        source = skeleton(layout)
+        result = transform(source)
+        address = self.argument + (address_of(result) - address_of(source) if result.size else 0)
+        node = node_for(result.shape, result.strides, layout.dtype, layout.device, address)
+        view = View(self.storage, address, node, self.writable and result.flags.writeable)
+        view.origin = self.origin
+        return view
+
+    def peek(self) -> Array:
+        """The elements on the host, only to be read, and only until the next assignment."""
+        storage, layout = self.storage, self.node.layout
+        low, high = layout.span
+        if storage.is_valid(CPU) or high - low == storage.high - storage.low:
+            return array_at(self.read(CPU), layout, storage)
+        part = np.empty(high - low, np.uint8)
+        gpu().download(address_of(part), self.read(CUDA) + low, high - low)
+        return array_at(address_of(part) - low, layout, part)
+
+
+def labels(leaves: Sequence[Leaf]) -> list[str]:
+    """How the leaves print: scalars as their values, and tensors without a name as t0, t1, ..."""
+    numbers = count()
+    return [
+        leaf.name or f"t{next(numbers)}" if isinstance(leaf, View) else str(leaf.argument)
+        for leaf in leaves
+    ]
+
+
+def node_for(shape: Shape, strides: Shape, dtype: DType, device: str, address: int) -> Node:
+    return _node_for(shape, strides, dtype, device, gcd(address, FULL_ALIGNMENT))
+
+
+@lru_cache(thresholds.CACHE_ENTRIES)
+def _node_for(shape: Shape, strides: Shape, dtype: DType, device: str, alignment: int) -> Node:
+    strides = tuple(stride * (extent > 1) for extent, stride in zip(shape, strides, strict=True))
+    return input_node(Layout(shape, strides, dtype, device, alignment))

@@ -1,0 +1,116 @@
+"""One buffer, with its home on one device and at times a mirror on the other."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+from weakref import ref
+
+from etlpy.counters import count
+from etlpy.driver import gpu
+from etlpy.graph.layout import CPU, CUDA, FULL_ALIGNMENT
+from etlpy.graph.node import Node
+from etlpy.memory.pool import pool_on
+
+if TYPE_CHECKING:
+    from etlpy.memory.leaves import View
+
+# The address and the layout of a view, which say what it covers without keeping it alive.
+Region = tuple[int, Node]
+
+
+class Storage:
+    """The bytes from `low` to `high`.
+
+    Views address them as the host does if that is the home, and from zero otherwise. A device's
+    shift turns such an address into a real one there, so a buffer may be evicted and come back
+    elsewhere.
+    """
+
+    __slots__ = (
+        *("home", "low", "high", "shared", "on_gpu", "written", "writes", "views"),
+        *("_owners", "_shifts", "_stale", "_stale_span", "__weakref__"),
+    )
+
+    def __init__(self, home: str, low: int, high: int, owner: object, shift: int = 0) -> None:
+        self.home = home
+        self.low = low
+        self.high = high
+        # Another library can change a shared home unseen, so its mirror lasts one assignment.
+        self.shared = False
+        self.on_gpu = home == CUDA
+        self.written = 0
+        self.writes: dict[Region, int] = {}
+        self.views: set[ref[View]] = set()
+        self._owners = {home: owner}
+        self._shifts = {home: shift}
+        self._stale: str | None = None
+        self._stale_span = (low, high)
+
+    @classmethod
+    def allocate(cls, byte_count: int, device: str) -> Storage:
+        block = pool_on(device).take(byte_count)
+        if device == CPU:
+            return cls(CPU, block.address, block.address + byte_count, block)
+        return cls(CUDA, 0, byte_count, block, block.address)
+
+    @property
+    def owner(self) -> object:
+        """What keeps the home's memory alive."""
+        return self._owners[self.home]
+
+    def absorb(self, part: Storage) -> None:
+        """Take over the views and the history of a storage that lies within this one."""
+        self.written = max(self.written, part.written)
+        self.writes.update(part.writes)
+        for view in part.live_views():
+            view.storage = self
+            self.views.add(ref(view, self.views.discard))
+
+    def live_views(self) -> list[View]:
+        return [view for reference in list(self.views) if (view := reference()) is not None]
+
+    def is_valid(self, device: str) -> bool:
+        return device in self._shifts and self._stale != device
+
+    def read(self, device: str) -> int:
+        """Bring the copy on `device` up to date, and return its shift."""
+        if device not in self._shifts:
+            self._add_mirror(device)
+        if self._stale == device:
+            low, high = self._stale_span
+            host, remote = low + self._shifts[CPU], low + self._shifts[CUDA]
+            if device == CPU:
+                gpu().download(host, remote, high - low)
+            else:
+                gpu().upload(remote, host, high - low)
+            self._stale = None
+        return self._shifts[device]
+
+    def write(self, device: str, low: int, high: int, entirely: bool) -> int:
+        """Make `device` the only valid side for a write from `low` to `high`; return its shift."""
+        if device not in self._shifts:
+            self._add_mirror(device)
+        if len(self._shifts) == 2:
+            if self._stale == device:
+                if not (entirely and low <= self._stale_span[0] and high >= self._stale_span[1]):
+                    self.read(device)
+            elif self._stale:
+                low, high = min(low, self._stale_span[0]), max(high, self._stale_span[1])
+            self._stale, self._stale_span = CUDA if device == CPU else CPU, (low, high)
+        return self._shifts[device]
+
+    def evict(self) -> None:
+        """Free the GPU's copy, after saving what only it holds."""
+        if self.on_gpu:
+            self.read(CPU)
+            del self._owners[CUDA], self._shifts[CUDA]
+            self.on_gpu, self._stale = False, None
+            count("gpu:release")
+
+    def _add_mirror(self, device: str) -> None:
+        # The mirror keeps the home's alignment, which plans rely on.
+        skew = self.low % FULL_ALIGNMENT
+        block = self._owners[device] = pool_on(device).take(self.high - self.low + skew)
+        self._shifts[device] = block.address + skew - self.low
+        self._stale, self._stale_span = device, (self.low, self.high)
+        self.on_gpu = True

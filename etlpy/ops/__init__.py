@@ -1,0 +1,8 @@
+"""The vocabulary. Each operation is declared once, and the rest derives from that."""
+
+from etlpy.ops.activations import *
+from etlpy.ops.arithmetic import *
+from etlpy.ops.bias import *
+from etlpy.ops.comparison import *
+from etlpy.ops.hints import *
+from etlpy.ops.products import *

@@ -1,0 +1,70 @@
+"""Arithmetic that is exact, or rounded once."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from etlpy.arrays.building import build
+from etlpy.arrays.expression import Expr
+from etlpy.codegen.value import Value, intrinsic
+from etlpy.graph.dtypes import native, supported
+from etlpy.graph.node import CAST
+from etlpy.ops.declare import elementwise
+
+__all__ = ["add", "subtract", "multiply", "divide", "negative", "positive", "abs", "sqrt", "astype"]
+
+
+@elementwise(np.add, symbol="+")
+def add(x: Value, y: Value) -> Value:
+    """`x + y`."""
+    return x + y
+
+
+@elementwise(np.subtract, symbol="-")
+def subtract(x: Value, y: Value) -> Value:
+    """`x - y`."""
+    return x - y
+
+
+@elementwise(np.multiply, symbol="*")
+def multiply(x: Value, y: Value) -> Value:
+    """`x * y`, element by element."""
+    return x * y
+
+
+@elementwise(np.divide, symbol="/", cost=6)
+def divide(x: Value, y: Value) -> Value:
+    """`x / y`."""
+    return x / y
+
+
+@elementwise(np.negative, symbol="-")
+def negative(x: Value) -> Value:
+    """`-x`."""
+    return -x
+
+
+@elementwise(np.positive, symbol="+", cost=0)
+def positive(x: Value) -> Value:
+    """`+x`."""
+    return x
+
+
+@elementwise(np.absolute)
+def abs(x: Value) -> Value:
+    """The absolute value."""
+    return x.__abs__()
+
+
+@elementwise(np.sqrt, cost=8)
+def sqrt(x: Value) -> Value:
+    """The square root, correctly rounded."""
+    return intrinsic("sqrt", x)
+
+
+def astype(x: object, dtype: DTypeLike) -> Expr:
+    """`x` converted to `dtype`, lazily."""
+    return build(CAST, (x,), (("dtype", native(supported(dtype))),))
+
+
+Expr.__abs__ = abs
+Expr.astype = astype

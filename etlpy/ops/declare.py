@@ -1,0 +1,102 @@
+"""Turns a declaration into a public function, operators and a NumPy override."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial, update_wrapper
+from typing import Any
+
+import numpy as np
+
+from etlpy.arrays.assignment import update
+from etlpy.arrays.building import Adopt, binary_builder, build, by_value, shared, unary_builder
+from etlpy.arrays.dispatch import LAZY_UFUNCS
+from etlpy.arrays.expression import Expr, Tensor
+from etlpy.codegen.value import Value
+from etlpy.graph.operation import Operation, Signature, like
+
+Function = Callable[..., Expr]
+
+# Every element-wise operation by name, with the NumPy ufunc that it stands for, if any.
+ELEMENTWISE: dict[str, tuple[Operation, np.ufunc | None]] = {}
+
+_METHODS = {
+    **{"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod"},
+    **{
+        "**": "pow",
+        "@": "matmul",
+        "&": "and",
+        "|": "or",
+        "^": "xor",
+        "<<": "lshift",
+        ">>": "rshift",
+    },
+}
+_COMPARISON_METHODS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
+_PREFIX_METHODS = {"-": "neg", "+": "pos", "~": "invert"}
+
+
+def elementwise(
+    types: np.ufunc | Callable[..., Signature],
+    *,
+    builder: Callable[..., Function] | None = None,
+    **traits: Any,
+) -> Callable[[Callable[..., Value]], Function]:
+    """Declare the operation whose formula this decorates.
+
+    `types` is the ufunc that it stands for, or a dtype rule, and `traits` are further fields of
+    `Operation`. `builder(operation, adopt=...)` replaces the usual way to build its nodes.
+    """
+
+    def declare(formula: Callable[..., Value]) -> Function:
+        ufunc = types if isinstance(types, np.ufunc) else None
+        rule = like(ufunc) if ufunc else types
+        operation = Operation(formula.__name__, rule, formula=formula, **traits)
+        ELEMENTWISE[operation.name] = operation, ufunc
+        parameters = inspect.signature(formula).parameters.values()
+        names = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+        make = partial(builder or _BUILDERS.get(len(names), _general_builder), operation)
+        function = publish(make, operation.symbol, ufunc, len(names))
+        update_wrapper(function, formula, ("__module__", "__name__", "__qualname__", "__doc__"), ())
+        operands = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+        vars(function)["__signature__"] = inspect.Signature(operands)
+        return function
+
+    return declare
+
+
+def publish(
+    make: Callable[..., Function], symbol: str | None, ufunc: np.ufunc | None, arity: int = 2
+) -> Function:
+    """The public function from `make()`, after hooking up its operators and its ufunc."""
+    function = make()
+    if ufunc:
+        LAZY_UFUNCS[ufunc] = function
+    if symbol and arity == 1:
+        setattr(Expr, f"__{_PREFIX_METHODS[symbol]}__", function)
+    elif symbol in _COMPARISON_METHODS:
+        setattr(Expr, f"__{_COMPARISON_METHODS[symbol]}__", make(adopt=by_value))
+    elif symbol:
+        _add_operators(symbol, function, make(adopt=by_value))
+    return function
+
+
+def _add_operators(symbol: str, sharing: Function, copying: Function) -> None:
+    def reflected(right: Expr, left: Any) -> Expr:
+        return copying(left, right)
+
+    def in_place(target: Expr, operand: Any) -> Expr:
+        # A tensor is assigned at once, so an array operand needs no copy.
+        function = sharing if isinstance(target, Tensor) else copying
+        return update(target, function(target, operand), symbol)
+
+    for prefix, method in (("", copying), ("r", reflected), ("i", in_place)):
+        setattr(Expr, f"__{prefix}{_METHODS[symbol]}__", method)
+
+
+def _general_builder(operation: Operation, adopt: Adopt = shared) -> Function:
+    return lambda *operands: build(operation, operands, (), adopt)
+
+
+_BUILDERS: dict[int, Callable[..., Function]] = {1: unary_builder, 2: binary_builder}

@@ -1,0 +1,79 @@
+"""Matrix products: NumPy's `matmul` and Caffe2's `batch_matmul`."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from etlpy.arrays.building import binary_builder, build
+from etlpy.arrays.expression import Expr
+from etlpy.codegen.work import Factors
+from etlpy.errors import ShapeError
+from etlpy.graph.layout import Layout, Shape, trailing_axes
+from etlpy.graph.operation import Operation, broadcast, like
+from etlpy.ops.declare import publish
+
+__all__ = ["matmul", "batch_matmul"]
+
+
+def _matmul_shape(a: Shape, b: Shape) -> Shape:
+    if not a or not b:
+        raise ShapeError(f"{a} @ {b} has a scalar operand. To scale, use a * b.")
+    inner = b[-2:][0]
+    if a[-1] != inner:
+        raise ShapeError(
+            f"{a} @ {b} has inner sizes {a[-1]} and {inner}. For element-wise, use a * b."
+        )
+    try:
+        batch = broadcast(a[:-2], b[:-2])
+    except ShapeError as error:
+        raise ShapeError(f"in {a} @ {b}, the batch {error}") from None
+    return batch + a[-2:-1] + b[1:][-1:]
+
+
+def _batch_matmul_shape(a: Shape, b: Shape, trans_a: bool, trans_b: bool) -> Shape:
+    if len(a) != 3 or len(b) != 3:
+        raise ShapeError(
+            f"A has shape {a} and B {b}, but both must have 3 axes. For others, use @."
+        )
+    if a[0] != b[0]:
+        raise ShapeError(f"A has a batch of {a[0]} and B of {b[0]}. To broadcast a batch, use @.")
+    (rows, depth), left = (a[:0:-1], "trans(A)") if trans_a else (a[1:], "A")
+    (inner, columns), right = (b[:0:-1], "trans(B)") if trans_b else (b[1:], "B")
+    if depth != inner:
+        raise ShapeError(
+            f"Dimension mismatch: {left}: {rows} {depth}, {right}: {inner} {columns}. The inner "
+            f"sizes {depth} and {inner} must agree; check trans_a and trans_b."
+        )
+    return a[0], rows, columns
+
+
+def _factors(a: Layout, b: Layout, trans_a: bool = False, trans_b: bool = False) -> Factors:
+    a, b = a.transposed() if trans_a else a, b.transposed() if trans_b else b
+    batch = broadcast(a.shape[:-2], b.shape[:-2])
+    rank, depth = len(batch) + 2, a.shape[-1]
+    # A vector is a matrix of one row on the left, and of one column on the right.
+    has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
+    rows, columns = a.shape[-2] if has_rows else 1, b.shape[-1] if has_columns else 1
+    right_axes = trailing_axes(len(b.shape), rank) if has_columns else (rank - 2,)
+    return Factors(
+        a.along((*batch, rows, depth), trailing_axes(len(a.shape), rank)),
+        b.along((*batch, depth, columns), right_axes),
+        (*range(len(batch)), *[rank - 2] * has_rows, *[rank - 1] * has_columns),
+    )
+
+
+_product = partial(Operation, factors=_factors, family="gemm", has_memo=True, cost=0)
+_MATMUL = _product("matmul", like(np.matmul), _matmul_shape, symbol="@")
+_BATCH_MATMUL = _product("batch_matmul", like(np.matmul), _batch_matmul_shape, exact_shape=True)
+_build_matmul = publish(partial(binary_builder, _MATMUL), "@", np.matmul)
+
+
+def matmul(a: Any, b: Any) -> Expr:
+    """`a @ b`, with NumPy's rules for vectors and for broadcasting batches."""
+    return _build_matmul(a, b)
+
+
+def batch_matmul(a: Any, b: Any, trans_a: bool = False, trans_b: bool = False) -> Expr:
+    """`a[i] @ b[i]` for two equal batches, each optionally transposed without a copy."""
+    return build(_BATCH_MATMUL, (a, b), (("trans_a", bool(trans_a)), ("trans_b", bool(trans_b))))

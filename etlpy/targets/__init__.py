@@ -1,0 +1,1 @@
+"""What differs between the CPU and the GPU: primitives, loop nests, Numba glue and libraries."""

@@ -1,0 +1,1 @@
+"""The CPU target: STD and VEC kernels, the threads that run them, and BLAS."""

@@ -1,0 +1,229 @@
+"""Matrix products: a tile of the result stays in registers while the inner axis streams past.
+
+The left matrix is read an element at a time, so any strides suit it. The right is read in vectors
+along its rows; where those are not contiguous, a panel of it is first packed on the stack.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+from typing import Generic, NamedTuple
+
+from etlpy.codegen.access import Access, Pattern, Place
+from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide, ceil_power_of_two
+from etlpy.codegen.mapping import Mapping
+from etlpy.codegen.shuffles import transpose
+from etlpy.codegen.tile import Tile, with_merged_batch
+from etlpy.codegen.value import Operand, Value, lesser
+from etlpy.codegen.work import Work
+from etlpy.graph.dtypes import DType, arithmetic
+from etlpy.targets.cpu import host, threads
+from etlpy.targets.cpu.emitter import CpuEmitter
+from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, tile
+
+_PANEL_BYTES = 128 << 10
+# Each row of a tile holds a general register.
+_MOST_ROWS = 8
+# A costlier epilogue runs in a loop over the tile's rows, to keep the code small.
+_UNROLLED_EPILOGUE_COST = 6
+
+# Gives one row of the right matrix's panel, as vectors.
+Panel = Callable[[Value], list[Value]]
+
+
+class Design(NamedTuple):
+    epilogue: Mapping
+    dtype: DType
+    rows: int
+    vectors: int
+    lanes: int
+    ragged: bool
+    """Whether the last panel has fewer columns than a tile."""
+    left: Access
+    right: Access
+    packed: bool
+    """Whether `right` runs along the inner axis, to be transposed into a panel."""
+
+    @property
+    def width(self) -> int:
+        return self.vectors * self.lanes
+
+
+class Sizes(NamedTuple, Generic[Number]):
+    tiling: Tiling[Number]
+    strides: tuple[tuple[Number, ...], ...]
+    depth: Number
+
+
+def lower(work: Work, vectorised: bool) -> CpuRoutine:
+    assert work.factors is not None and work.product_dtype is not None
+    layouts = with_merged_batch(work)
+    *mapped, left, right = layouts
+    shape, depth = layouts[0].shape, work.factors.depth
+    size = arithmetic(work.product_dtype).itemsize
+    rows, vectors, lanes = _tile_shape(shape[-2], shape[-1], size) if vectorised else (1, 1, 1)
+    width = vectors * lanes
+    packed = (
+        lanes > 1
+        and Access.along(right, -1).pattern is Pattern.STRIDED
+        and (depth + lanes) * width * size <= _PANEL_BYTES
+    )
+    design = Design(
+        Mapping.of(work, [Access.along(layout, -1) for layout in mapped]),
+        *(work.product_dtype, rows, vectors, lanes, shape[-1] % width > 0),
+        *(Access.along(left, -1), Access.along(right, -2 if packed else -1), packed),
+    )
+    vector_count = prod(shape[:-1]) * ceil_divide(shape[-1], lanes)
+    nanoseconds = vector_count * (depth + 4 + work.program.cost) / 5
+    thread_count = threads.threads_for(nanoseconds, work.parallel)
+    tiling = tile(shape, (1, rows, width), thread_count)
+    sizes = Sizes(tiling, tuple(layout.strides for layout in layouts), depth)
+    tasks = prod(tiling.counts)
+    summary = f"tiles of {rows} x {width} in registers"
+    kernel = Kernel(_emit, design, sizes, layouts)
+    return CpuRoutine(summary, kernel, tasks, min(thread_count, tasks), nanoseconds)
+
+
+def _tile_shape(rows: int, columns: int, size: int) -> tuple[int, int, int]:
+    """The rows, vectors and lanes of the largest tile that fits and covers the matrix evenly."""
+    processor = host.processor()
+    lanes = min(processor.vector_bytes // size, ceil_power_of_two(columns))
+    vectors = _even_share(ceil_divide(columns, lanes), processor.vector_registers // 8)
+    # The registers also hold a row of the panel and one element of the left matrix.
+    fitting = (processor.vector_registers - 1) // vectors - 1
+    return _even_share(rows, min(fitting, _MOST_ROWS)), vectors, lanes
+
+
+def _even_share(total: int, most: int) -> int:
+    return ceil_divide(total, ceil_divide(total, most))
+
+
+def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[Value]) -> None:
+    *_, left_strides, right_strides = sizes.strides
+    with code.tasks() as task:
+        starts, stops = bounds(sizes.tiling, task)
+        with (
+            code.loop(starts[-3], stops[-3]) as matrix,
+            code.loop(starts[-1], stops[-1], design.width) as column,
+        ):
+            batch = [*starts[:-3], matrix]
+            left = advanced(operands[-2], batch, left_strides)
+            right = advanced(operands[-1], batch, right_strides)
+            remaining = lesser(stops[-1] - column, design.width)
+            counts = [
+                remaining - offset if design.ragged else None
+                for offset in range(0, design.width, design.lanes)
+            ]
+            if design.packed:
+                panel = _pack(code, design, right, right_strides, column, remaining, sizes.depth)
+            else:
+                panel = _in_place(design, right, right_strides, column, counts)
+
+            with code.loop(starts[-2], stops[-2], design.rows) as row:
+                # Rows past the end repeat the last one, and are not stored.
+                last = stops[-2] - 1
+                lefts = [
+                    left + lesser(row + r, last) * left_strides[-2] for r in range(design.rows)
+                ]
+                sums = Tile(code, design.dtype, design.rows, design.vectors, design.lanes)
+                with code.loop(0, sizes.depth) as inner:
+                    elements = [
+                        design.left.load(Place(base, inner, left_strides[-1]), 1) for base in lefts
+                    ]
+                    sums.add(elements, panel(inner))
+
+                def store(offset: Value, results: list[Value]) -> None:
+                    for vector, (result, count) in enumerate(zip(results, counts, strict=True)):
+                        position = [*batch, row + offset, column + vector * design.lanes]
+                        places = design.epilogue.places(operands, sizes.strides, position)
+                        with code.when(count > 0 if vector and count is not None else None):
+                            design.epilogue.emit(places, design.lanes, count, result)
+
+                _for_each_row(code, design, sums, stops[-2] - row, store)
+
+
+def _in_place(
+    design: Design,
+    right: Value,
+    strides: tuple[Value, ...],
+    column: Value,
+    counts: list[Value | None],
+) -> Panel:
+    def read(inner: Value) -> list[Value]:
+        base = right + inner * strides[-2]
+        return [
+            design.right.load(
+                Place(base, column + vector * design.lanes, strides[-1]), design.lanes, count
+            )
+            for vector, count in enumerate(counts)
+        ]
+
+    return read
+
+
+def _pack(
+    code: CpuEmitter,
+    design: Design,
+    right: Value,
+    strides: tuple[Value, ...],
+    column: Value,
+    remaining: Value,
+    depth: Value,
+) -> Panel:
+    lanes, panel = design.lanes, _Scratch(code, design, _PANEL_BYTES)
+    with (
+        code.loop(0, code.constant(design.width), lanes) as first,
+        code.loop(0, depth, lanes) as inner,
+    ):
+        count = lesser(depth - inner, lanes)
+        picked = [column + lesser(first + lane, remaining - 1) for lane in range(lanes)]
+        block = [
+            design.right.load(Place(right + each * strides[-1], inner, strides[-2]), lanes, count)
+            for each in picked
+        ]
+        for offset, vector in enumerate(transpose([each.splat(lanes) for each in block])):
+            panel.store(inner + offset, first, vector)
+    return panel.row
+
+
+def _for_each_row(
+    code: CpuEmitter,
+    design: Design,
+    sums: Tile,
+    remaining: Value,
+    store: Callable[[Value, list[Value]], None],
+) -> None:
+    results = [[sums.result(r, v) for v in range(design.vectors)] for r in range(design.rows)]
+    if design.epilogue.program.cost <= _UNROLLED_EPILOGUE_COST:
+        for offset, vectors in enumerate(results):
+            with code.when(remaining > offset if offset else None):
+                store(code.constant(offset), vectors)
+        return
+    spilled = _Scratch(code, design, design.rows * design.width * design.dtype.itemsize)
+    for row, vectors in enumerate(results):
+        for number, vector in enumerate(vectors):
+            spilled.store(code.constant(row), number * design.lanes, vector)
+    with code.loop(0, lesser(remaining, design.rows)) as current:
+        store(current, spilled.row(current))
+
+
+class _Scratch:
+    """A matrix on the stack, as wide as a tile."""
+
+    def __init__(self, code: CpuEmitter, design: Design, byte_count: int) -> None:
+        self._design = design
+        self._access = Access(Pattern.CONTIGUOUS, design.dtype)
+        self._start = Place(code.scratch(byte_count), code.constant(0), code.constant(0))
+
+    def store(self, row: Value, column: Operand, vector: Value) -> None:
+        self._access.store(self._place(row, column), self._design.lanes, vector)
+
+    def row(self, row: Value) -> list[Value]:
+        lanes, width = self._design.lanes, self._design.width
+        return [
+            self._access.load(self._place(row, first), lanes) for first in range(0, width, lanes)
+        ]
+
+    def _place(self, row: Value, column: Operand) -> Place:
+        return self._start.at(row * self._design.width + column)

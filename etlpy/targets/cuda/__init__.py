@@ -1,0 +1,1 @@
+"""The GPU target: etlpy's own numba.cuda kernels, cuBLAS and cuDNN."""

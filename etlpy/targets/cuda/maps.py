@@ -1,0 +1,91 @@
+"""Element-wise kernels: each thread moves 16 consecutive bytes of the widest operand."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Generic, NamedTuple
+
+from etlpy.codegen.access import Access, Pattern, Place
+from etlpy.codegen.emitter import Emitter
+from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide
+from etlpy.codegen.mapping import Mapping
+from etlpy.codegen.value import Value
+from etlpy.codegen.work import Work, in_memory_order
+from etlpy.graph.layout import FULL_ALIGNMENT, Layout
+from etlpy.targets.cuda.indexing import NARROW_INDICES, Extent, access_along, extents, locate
+from etlpy.targets.cuda.routine import CudaRoutine
+
+_MOST_LANES = 8
+
+
+class Design(NamedTuple):
+    mapping: Mapping
+    lanes: int
+    flat: tuple[bool, ...]
+    """Which operands are reached by the flat index alone."""
+    straddles: bool
+    """Whether a thread's elements may lie in two rows, so that each needs its own position."""
+    narrow: bool
+
+
+class Sizes(NamedTuple, Generic[Number]):
+    size: Number
+    shape: tuple[Extent[Number], ...]
+    strides: tuple[tuple[Number, ...], ...]
+
+
+def lower(work: Work) -> CudaRoutine:
+    layouts = in_memory_order(work)
+    shape = layouts[0].shape
+    widest = max(layout.dtype.itemsize for layout in layouts if not layout.is_scalar)
+    lanes = min(FULL_ALIGNMENT // widest, _MOST_LANES)
+    straddles = len(shape) > 1 and shape[-1] % lanes > 0
+    flat = tuple(len(shape) == 1 or each.is_row_major or not any(each.strides) for each in layouts)
+    accesses = [_access(*pair, lanes, straddles) for pair in zip(layouts, flat, strict=True)]
+    design = Design(Mapping.of(work, accesses), lanes, flat, straddles, work.size < NARROW_INDICES)
+    sizes = Sizes(work.size, extents(shape), tuple(layout.strides for layout in layouts))
+    summary = f"a grid over {shape}, {lanes} for each thread"
+    return CudaRoutine(
+        summary, Kernel(_emit, design, sizes, layouts), ceil_divide(work.size, lanes)
+    )
+
+
+def _access(layout: Layout, flat: bool, lanes: int, straddles: bool) -> Access:
+    if flat:
+        return access_along(replace(layout, strides=layout.strides[-1:]), -1, lanes)
+    if straddles:
+        return Access(Pattern.STRIDED, layout.dtype, layout.element_alignment)
+    return access_along(layout, -1, lanes)
+
+
+def _emit(code: Emitter, design: Design, sizes: Sizes[Value], operands: list[Value]) -> None:
+    with code.tasks() as thread:
+        first = thread * design.lanes
+        with code.either(first + design.lanes <= sizes.size) as (whole, tail):
+            with whole:
+                design.mapping.emit(
+                    _places(design, sizes, operands, first, design.lanes), design.lanes
+                )
+            with tail:
+                if design.straddles or len(sizes.shape) == 1:
+                    with code.loop(first, sizes.size) as index:
+                        design.mapping.emit(_places(design, sizes, operands, index, 1), 1)
+
+
+def _places(
+    design: Design, sizes: Sizes[Value], operands: list[Value], first: Value, lanes: int
+) -> list[Place]:
+    code = first.code
+    indices = first + code.lane_numbers(lanes) if design.straddles else first
+    position = locate(indices, sizes.shape, design.narrow)
+    places = []
+    for base, strides, flat in zip(operands, sizes.strides, design.flat, strict=True):
+        if flat:
+            places.append(Place(base, first, strides[-1]))
+        elif design.straddles:
+            places.append(
+                Place(base, advanced(code.constant(0), position, strides), code.constant(1))
+            )
+        else:
+            places.append(Place(advanced(base, position[:-1], strides), position[-1], strides[-1]))
+    return places

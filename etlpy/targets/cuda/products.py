@@ -1,0 +1,138 @@
+"""Batches of small products: each thread keeps a tile of one result in registers.
+
+The threads of a matrix are neighbours, so the level-1 cache serves all but the first read of it.
+"""
+
+from __future__ import annotations
+
+from math import gcd, prod
+from typing import Generic, NamedTuple
+
+from etlpy import thresholds
+from etlpy.codegen.access import Access, Pattern, Place
+from etlpy.codegen.emitter import Emitter
+from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide
+from etlpy.codegen.mapping import Mapping
+from etlpy.codegen.tile import Tile, with_merged_batch
+from etlpy.codegen.value import Value, lesser, vector
+from etlpy.codegen.work import Work
+from etlpy.graph.dtypes import DType, arithmetic
+from etlpy.graph.layout import FULL_ALIGNMENT, Layout
+from etlpy.targets.cuda.indexing import NARROW_INDICES, Extent, access_along, extents, locate
+from etlpy.targets.cuda.routine import CudaRoutine
+
+_MOST_LANES = 4
+_MOST_ROWS = 4
+
+
+class Factor(NamedTuple):
+    """How a thread reads its `extent` rows of the left matrix, or columns of the right."""
+
+    access: Access
+    extent: int
+    across: bool
+    """Whether its vectors run across them, rather than along the inner axis."""
+
+
+class Design(NamedTuple):
+    epilogue: Mapping
+    dtype: DType
+    left: Factor
+    right: Factor
+    step: int
+    """The elements of the inner axis that are loaded together."""
+    depth: int | None
+    """The inner extent, if it is short enough to unroll."""
+    ragged: bool
+    narrow: bool
+
+
+class Sizes(NamedTuple, Generic[Number]):
+    tile_count: Number
+    tiles: tuple[Extent[Number], ...]
+    rows: Number
+    columns: Number
+    depth: Number
+    strides: tuple[tuple[Number, ...], ...]
+
+
+def lower(work: Work) -> CudaRoutine:
+    assert work.factors is not None and work.product_dtype is not None
+    layouts = with_merged_batch(work)
+    *mapped, left, right = layouts
+    (*batch, rows, columns), depth = layouts[0].shape, work.factors.depth
+    widest = min(FULL_ALIGNMENT // arithmetic(work.product_dtype).itemsize, _MOST_LANES)
+    height, lanes = _tile_shape(rows, columns, widest)
+    step = gcd(depth, widest)
+    tiles = (*batch, ceil_divide(rows, height), ceil_divide(columns, lanes))
+    design = Design(
+        Mapping.of(work, [access_along(layout, -1, lanes) for layout in mapped]),
+        work.product_dtype,
+        *(_factor(left, -2, -1, height, step), _factor(right, -1, -2, lanes, step), step),
+        depth if depth <= thresholds.UNROLLED_DEPTH else None,
+        *(columns % lanes > 0, prod(tiles) < NARROW_INDICES),
+    )
+    strides = tuple(layout.strides for layout in layouts)
+    sizes = Sizes(prod(tiles), extents(tiles), rows, columns, depth, strides)
+    summary = f"a tile of {height} x {lanes} for each thread"
+    return CudaRoutine(summary, Kernel(_emit, design, sizes, layouts), prod(tiles))
+
+
+def _tile_shape(rows: int, columns: int, widest: int) -> tuple[int, int]:
+    return ceil_divide(rows, ceil_divide(rows, _MOST_ROWS)), gcd(columns, widest)
+
+
+def _factor(layout: Layout, outer: int, inner: int, count: int, step: int) -> Factor:
+    across = access_along(layout, outer, count)
+    if across.pattern is Pattern.CONTIGUOUS and layout.shape[outer] % count == 0:
+        return Factor(across, count, across=True)
+    return Factor(access_along(layout, inner, step), count, across=False)
+
+
+def _emit(code: Emitter, design: Design, sizes: Sizes[Value], operands: list[Value]) -> None:
+    height, lanes = design.left.extent, design.right.extent
+    *_, left_strides, right_strides = sizes.strides
+    with code.tasks() as thread, code.when(thread < sizes.tile_count):
+        *batch, row, column = locate(thread, sizes.tiles, design.narrow)
+        row, column = row * height, column * lanes
+        left = Place(advanced(operands[-2], batch, left_strides), row, left_strides[-2])
+        right = Place(advanced(operands[-1], batch, right_strides), column, right_strides[-1])
+        sums = Tile(code, design.dtype, height, 1, lanes)
+
+        def accumulate(inner: Value) -> None:
+            lefts = _read(design.left, left, sizes.rows, inner, left_strides[-1], design.step)
+            rights = _read(
+                design.right, right, sizes.columns, inner, right_strides[-2], design.step
+            )
+            for left_column, right_row in zip(lefts, rights, strict=True):
+                sums.add(left_column, [vector(right_row)])
+
+        if design.depth is None:
+            with code.loop(0, sizes.depth, design.step) as inner:
+                accumulate(inner)
+        else:
+            for start in range(0, design.depth, design.step):
+                accumulate(code.constant(start))
+
+        count = sizes.columns - column if design.ragged else None
+        for offset in range(height):
+            with code.when(row + offset < sizes.rows if offset else None):
+                places = design.epilogue.places(
+                    operands, sizes.strides, [*batch, row + offset, column]
+                )
+                design.epilogue.emit(places, lanes, count, sums.result(offset, 0))
+
+
+def _read(
+    factor: Factor, first: Place, end: Value, inner: Value, inner_stride: Value, step: int
+) -> list[list[Value]]:
+    """The factor's elements at each of `step` inner positions. Past `end` they repeat the last."""
+    if factor.across:
+        places = [first._replace(base=first.base + (inner + k) * inner_stride) for k in range(step)]
+        vectors = [factor.access.load(place, factor.extent) for place in places]
+        return [[each.lane(lane) for lane in range(factor.extent)] for each in vectors]
+    lines = [
+        first.base + lesser(first.number + i, end - 1) * first.stride for i in range(factor.extent)
+    ]
+    vectors = [factor.access.load(Place(line, inner, inner_stride), step) for line in lines]
+    return [[each.lane(lane) for each in vectors] for lane in range(step)]

@@ -1,0 +1,37 @@
+"""Every size at which etlpy changes strategy. Tests shrink them to reach each path."""
+
+# An expression of more operations is computed as it is built, which bounds memory and compile time.
+GRAPH_OPERATIONS = 256
+
+# Entries in each cache of nodes, plans and loaded kernels.
+CACHE_ENTRIES = 4096
+
+# Bytes of compiled kernels kept on disk.
+DISK_CACHE_BYTES = 256 << 20
+
+# Bytes of released host memory kept for reuse, which saves the page faults of fresh memory.
+HOST_POOL_BYTES = 512 << 20
+# The same for the GPU, as a share of its memory.
+DEVICE_POOL_SHARE = 0.25
+
+# Distinct regions in a storage's write log before it is folded into the live views.
+WRITE_LOG_REGIONS = 256
+
+# A subexpression of this cost is stored if fusing it would recompute this many elements.
+STORED_COST = 8
+STORED_ELEMENTS = 8192
+
+# The work that repays one more thread, in nanoseconds.
+THREAD_NANOSECONDS = 1200
+
+# The share of the last-level cache that a kernel must stream before its stores bypass the cache.
+STREAMING_CACHE_SHARE = 1.0
+
+# Multiply-adds in one matrix product from which the libraries beat etlpy's own kernels.
+BLAS_PRODUCT_SIZE = 160**3
+CUBLAS_PRODUCT_SIZE = 28**3
+# They also win where the inner axis is this many times as long as a row of the result.
+TILE_DEPTH_PER_COLUMN = 16
+
+# The longest inner extent that a product kernel is specialised for.
+UNROLLED_DEPTH = 16
