@@ -3,24 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 __all__ = ["counting"]
 
-open_counters: ContextVar[tuple[Counter[str], ...]] = ContextVar("counters", default=())
+open_counters: dict[int, Counter[str]] = {}
 
 
 @contextmanager
 def counting() -> Iterator[Counter[str]]:
-    """Count kernels, implementations, allocations and transfers in this thread or task."""
+    """Count kernels, implementations, allocations and transfers, in all threads as ETL does."""
     counts: Counter[str] = Counter()
-    token = open_counters.set((*open_counters.get(), counts))
+    open_counters[id(counts)] = counts
     try:
         yield counts
     finally:
-        open_counters.reset(token)
+        del open_counters[id(counts)]
 
 
 def count(*keys: str) -> None:
-    for counts in open_counters.get():
+    for counts in list(open_counters.values()):
         counts.update(keys)

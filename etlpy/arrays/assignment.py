@@ -8,7 +8,7 @@ from typing import Any, overload
 import numpy as np
 
 from etlpy.arrays.building import build, shared
-from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value
+from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value, expression_of
 from etlpy.arrays.foreign import destination_array
 from etlpy.errors import ShapeError
 from etlpy.evaluator.execution import assign_all, assign_one
@@ -70,7 +70,7 @@ def formula(expression: Any) -> Expr:
                 f"formula: operand {label} of `{value!r:.200}` {leaf.origin.cause}, so it cannot "
                 f"be read afresh. To keep it lazy, {leaf.origin.remedy}."
             )
-    return value if isinstance(value, Tensor) else Expr(value.node, value.leaves, value.mask, LIVE)
+    return value if isinstance(value, Tensor) else expression_of(*value.parts[:3], LIVE)
 
 
 def update(target: Expr, result: Expr, symbol: str) -> Expr:

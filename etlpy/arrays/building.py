@@ -7,7 +7,7 @@ with one cached look-up in the usual cases, because for small arrays this is mos
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import inf
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from etlpy import thresholds
 from etlpy.arrays import transfer
-from etlpy.arrays.expression import STALE, Expr, Tensor, scalar
+from etlpy.arrays.expression import LIVE, STALE, Expr, Tensor, expression_of, scalar
 from etlpy.arrays.foreign import host_array
 from etlpy.graph.dtypes import BOOL, DType
 from etlpy.graph.layout import CPU
@@ -23,7 +23,7 @@ from etlpy.graph.node import GROUP, Node, compose
 from etlpy.graph.operation import Operation, Parameters
 from etlpy.memory import sharing
 from etlpy.memory.history import clock
-from etlpy.memory.leaves import Leaf, Memo, Origin
+from etlpy.memory.leaves import Leaf, Memo, Origin, Scalar
 
 # Turns an array of another library into an expression.
 Adopt = Callable[[Any], Expr]
@@ -33,6 +33,9 @@ _OVERSIZED = Origin(
     f"was computed when the graph passed {thresholds.GRAPH_OPERATIONS} operations",
     "split it into several formulas",
 )
+
+# These need no range check.
+_FITS_EVERY_DTYPE = frozenset(range(128))
 
 _compose = lru_cache(thresholds.CACHE_ENTRIES)(compose)
 
@@ -62,18 +65,16 @@ def build(
         placement = None
         if type(operand) is float or type(operand) is int:
             nodes.append(type(operand))
-            leaves += (Leaf(operand),)
+            leaves += (Scalar.of(operand),)
         else:
             expression = operand if isinstance(operand, Expr) else _adopted(operand, adopt)
-            if expression.time < clock.now:
+            node, others, bits, time = expression.parts
+            if time < clock.now:
                 expression.refresh()
                 stale = expression if expression.time == STALE else stale
-            if mask & expression.mask:
-                leaves, placement = _merge(leaves, expression.leaves)
-            else:
-                leaves += expression.leaves
-            nodes.append(expression.node)
-            mask |= expression.mask
+            leaves, placement = _merge(leaves, others) if mask & bits else (leaves + others, None)
+            nodes.append(node)
+            mask |= bits
         placements.append(placement)
 
     node = _compose(operation, tuple(nodes), tuple(placements), parameters)
@@ -92,9 +93,10 @@ def build(
                 replaced = [*operands[:position], beyond, *operands[position + 1 :]]
                 return build(operation, replaced, parameters, adopt)
 
-    result = Expr(node, (*leaves, Memo()) if operation.has_memo else leaves, mask, clock.now)
+    leaves += (Memo(),) if operation.has_memo else ()
+    result = expression_of(node, leaves, mask, clock.now if stale is None else STALE)
     if stale is not None:
-        result.read_as(stale)
+        result.overwritten = stale.overwritten
     if node.operation_count > thresholds.GRAPH_OPERATIONS and operation is not GROUP:
         result = result.eval()
         result.view.origin = _OVERSIZED
@@ -102,12 +104,16 @@ def build(
 
 
 def unary_builder(operation: Operation, parameters: Parameters = ()) -> Callable[[Any], Expr]:
-    join = _joiner(operation, parameters)
+    node_for = _node_cache(operation, parameters)
 
     def unary(operand: Any) -> Expr:
-        now = clock.now
-        if isinstance(operand, Expr) and operand.time >= now and (node := join(None, operand.node)):
-            return Expr(node, operand.leaves, operand.mask, now)
+        if isinstance(operand, Expr):
+            node, leaves, mask, time = operand.parts
+            now = clock.now
+            if time >= now and (root := node_for(node)):
+                result = Expr()
+                result.parts = root, leaves, mask, now
+                return result
         return build(operation, (operand,), parameters)
 
     return unary
@@ -116,50 +122,65 @@ def unary_builder(operation: Operation, parameters: Parameters = ()) -> Callable
 def binary_builder(
     operation: Operation, parameters: Parameters = (), adopt: Adopt = shared
 ) -> Callable[[Any, Any], Expr]:
-    join = _joiner(operation, parameters)
+    node_for = _node_cache(operation, parameters)
+    general = partial(build, operation, parameters=parameters, adopt=adopt)
 
     def binary(left: Any, right: Any) -> Expr:
-        now = clock.now
+        first: Node | type
         if isinstance(left, Expr):
-            if left.time < now:
-                pass
-            elif not isinstance(right, Expr):
-                # Integers from 0 to 127 fit every dtype, so they need no range check.
-                kind = type(right)
-                if (kind is float or (kind is int and 0 <= right < 128)) and (
-                    node := join(None, left.node, kind)
-                ):
-                    return Expr(node, left.leaves + (Leaf(right),), left.mask, now)
-            elif right.time >= now:
-                if left.mask & right.mask:
-                    leaves, placement = _merge(left.leaves, right.leaves)
-                else:
-                    leaves, placement = left.leaves + right.leaves, None
-                if node := join(placement, left.node, right.node):
-                    return Expr(node, leaves, left.mask | right.mask, now)
-        elif isinstance(right, Expr) and right.time >= now:
-            kind = type(left)
-            if (kind is float or (kind is int and 0 <= left < 128)) and (
-                node := join(None, kind, right.node)
-            ):
-                return Expr(node, (Leaf(left),) + right.leaves, right.mask, now)
-        return build(operation, (left, right), parameters, adopt)
+            first, leaves, mask, time = left.parts
+        elif type(left) is float or (type(left) is int and left in _FITS_EVERY_DTYPE):
+            leaf = Scalar()
+            leaf.argument = left
+            first, leaves, mask, time = type(left), (leaf,), 0, LIVE
+        else:
+            return general((left, right))
+
+        if isinstance(right, Expr):
+            second, others, bits, other_time = right.parts
+            if other_time < time:
+                time = other_time
+            if mask & bits:
+                leaves, placement = _merge(leaves, others)
+                root = node_for(first, second, placement)
+            else:
+                root, leaves = node_for(first, second), leaves + others
+            mask |= bits
+        elif type(right) is float or (type(right) is int and right in _FITS_EVERY_DTYPE):
+            leaf = Scalar()
+            leaf.argument = right
+            root, leaves = node_for(first, type(right)), leaves + (leaf,)
+        else:
+            return general((left, right))
+
+        now = clock.now
+        if root is None or time < now:
+            return general((left, right))
+        result = Expr()
+        result.parts = root, leaves, mask, now
+        return result
 
     return binary
 
 
-def _joiner(operation: Operation, parameters: Parameters) -> Callable[..., Node | None]:
-    @lru_cache(thresholds.CACHE_ENTRIES)
-    def join(last_placement: tuple[int, ...] | None, *operands: Node | type) -> Node | None:
-        """The node, or None where `build` has more to do."""
-        placements = (None,) * (len(operands) - 1) + (last_placement,)
-        node = _compose(operation, operands, placements, parameters)
-        pairs = zip(operands, node.signature, strict=False)
-        converts = any(operand is float and dtype.kind != "f" for operand, dtype in pairs)
-        oversized = node.operation_count > thresholds.GRAPH_OPERATIONS
-        return None if converts or oversized or operation.has_memo else node
+def _node_cache(operation: Operation, parameters: Parameters) -> Callable[..., Node | None]:
+    return lru_cache(thresholds.CACHE_ENTRIES)(partial(_plain_node, operation, parameters))
 
-    return join
+
+def _plain_node(
+    operation: Operation,
+    parameters: Parameters,
+    first: Node | type,
+    second: Node | type | None = None,
+    placement: tuple[int, ...] | None = None,
+) -> Node | None:
+    """The node, or None where `build` has more to do."""
+    operands = (first,) if second is None else (first, second)
+    node = _compose(operation, operands, (None, placement), parameters)
+    pairs = zip(operands, node.signature, strict=False)
+    converts = any(operand is float and dtype.kind != "f" for operand, dtype in pairs)
+    oversized = node.operation_count > thresholds.GRAPH_OPERATIONS
+    return None if converts or oversized or operation.has_memo else node
 
 
 def _merge(

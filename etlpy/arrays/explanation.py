@@ -36,7 +36,7 @@ def explain(destination: Any, value: Any = _NO_VALUE, /) -> Explanation:
     if value is _NO_VALUE:
         expression = shared(destination)
         result = result_node(expression.node)
-        plan = plan_for(expression.node, current_settings.get(), (), result)
+        plan = plan_for(expression.node, current_settings(), (), result)
         targets = ["the result"]
     else:
         views, expression, _ = prepare(destination, value, checks_casts=False)

@@ -21,7 +21,7 @@ from etlpy.graph.node import SCALAR, Node, renumber, scalar_node, walk
 from etlpy.memory import sharing
 from etlpy.memory.addresses import Array
 from etlpy.memory.history import clock, written_since
-from etlpy.memory.leaves import Element, Leaf, Origin, View, labels
+from etlpy.memory.leaves import Element, Leaf, Origin, Scalar, View, labels
 
 __all__ = ["Expr", "Tensor"]
 
@@ -39,7 +39,7 @@ Binary: TypeAlias = "Callable[[Expr, Any], Expr]"
 class Expr:
     """A lazy array. Its value is the one that NumPy would have given where it was written."""
 
-    __slots__ = ("node", "leaves", "mask", "time", "overwritten", "__weakref__")
+    __slots__ = ("parts", "overwritten", "__weakref__")
 
     # Declaring an operation supplies its operators and methods.
     __neg__: ClassVar[Unary]
@@ -77,11 +77,24 @@ class Expr:
     __array_ufunc__: ClassVar[Callable[..., Any]]
     astype: ClassVar[Callable[[Expr, DTypeLike], Expr]]
 
-    def __init__(self, node: Node, leaves: tuple[Leaf, ...], mask: int, time: int) -> None:
-        self.node = node
-        self.leaves = leaves
-        self.mask = mask
-        self.time = time
+    # Building a node is most of the time for small arrays: hence one slot, and no __init__.
+    parts: tuple[Node, tuple[Leaf, ...], int, int]
+    """The root, the leaves, the union of their masks, and the time."""
+    overwritten: Leaf
+    """What made it stale."""
+
+    @property
+    def node(self) -> Node:
+        return self.parts[0]
+
+    @property
+    def leaves(self) -> tuple[Leaf, ...]:
+        return self.parts[1]
+
+    @property
+    def time(self) -> int:
+        """When it reads its leaves: a value of the clock, `LIVE` or `STALE`."""
+        return self.parts[3]
 
     # Inspecting
 
@@ -128,28 +141,27 @@ class Expr:
             return Tensor.of(leaf) if isinstance(leaf, View) else leaf.argument
         used = sorted({each.slot for each in walk(node) if each.slot is not None})
         leaves = tuple(self.leaves[slot] for slot in used)
-        part = Expr(
-            renumber(node, {old: new for new, old in enumerate(used)}), leaves, self.mask, 0
-        )
-        part.read_as(self)
-        return part
+        return self.derived(renumber(node, {old: new for new, old in enumerate(used)}), leaves)
+
+    def derived(self, node: Node, leaves: tuple[Leaf, ...]) -> Expr:
+        """Another graph over some of its leaves, read at the same time."""
+        result = expression_of(node, leaves, *self.parts[2:])
+        if self.time == STALE:
+            result.overwritten = self.overwritten
+        return result
 
     # Time
 
     def refresh(self) -> None:
         """Move the time forward to now if that changes no value, and otherwise become stale."""
+        node, leaves, mask, time = self.parts
         now = clock.now
-        if STALE < self.time < now:
-            for leaf in self.leaves:
-                if leaf.storage.written > self.time and written_since(leaf, self.time):
+        if STALE < time < now:
+            for leaf in leaves:
+                if leaf.storage.written > time and written_since(leaf, time):
                     self.overwritten, now = leaf, STALE
                     break
-            self.time = now
-
-    def read_as(self, other: Expr) -> None:
-        self.time = other.time
-        if other.time == STALE:
-            self.overwritten = other.overwritten
+            self.parts = node, leaves, mask, now
 
     def require_fresh(self) -> None:
         self.refresh()
@@ -164,9 +176,9 @@ class Expr:
 
     def become(self, other: Expr) -> None:
         """Change in place, as the array that NumPy would have made does."""
-        self.node, self.leaves, self.mask = other.node, other.leaves, other.mask
-        self.__class__ = other.__class__
-        self.read_as(other)
+        self.parts, self.__class__ = other.parts, other.__class__
+        if other.time == STALE:
+            self.overwritten = other.overwritten
 
     # Reading
 
@@ -286,13 +298,10 @@ class Tensor(Expr):
     """An array in memory that it owns or shares. Make one with `asarray`, `array` or `zeros`."""
 
     __slots__ = ()
-    leaves: tuple[View]
+    parts: tuple[Node, tuple[View], int, int]
 
     def __init__(self, view: View) -> None:
-        self.node = view.node
-        self.leaves = (view,)
-        self.mask = view.mask
-        self.time = LIVE
+        self.parts = view.node, (view,), view.mask, LIVE
         view.tensor = ref(self)
 
     @classmethod
@@ -302,7 +311,7 @@ class Tensor(Expr):
 
     @property
     def view(self) -> View:
-        return self.leaves[0]
+        return self.parts[1][0]
 
     @property
     def name(self) -> str | None:
@@ -381,7 +390,7 @@ class Tensor(Expr):
         return Tensor(self.view.derive(transform))
 
     def __getitem__(self, key: Any) -> Expr:
-        view = indexing.basic_view(self.leaves[0], key)
+        view = indexing.basic_view(self.view, key)
         if view is None:
             return Tensor(indexing.gather(self.view, key))
         if view.node.shape or indexing.has_ellipsis(key):
@@ -390,10 +399,10 @@ class Tensor(Expr):
             return scalar(view.peek(), Element)
         element = Tensor(view).eval().view
         element.origin = Element.origin
-        return Expr(element.node, (element,), element.mask, LIVE)
+        return expression_of(element.node, (element,), element.mask, LIVE)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        view = self.leaves[0] if key is ... else indexing.basic_view(self.leaves[0], key)
+        view = self.parts[1][0] if key is ... else indexing.basic_view(self.view, key)
         if view is None:
             indexing.scatter(self.view, key, value)
             return
@@ -402,17 +411,24 @@ class Tensor(Expr):
             # After `t[key] += x`, Python assigns the view to itself.
             if isinstance(value, Tensor) and view.writable and view.is_same(value.view):
                 return
-        if value.time < clock.now:
+        node, leaves, _, time = value.parts
+        if time < clock.now:
             value.require_fresh()
-        assign_one(value.node, value.leaves, view, value.time == LIVE)
+        assign_one(node, leaves, view, time == LIVE)
 
 
-def scalar(element: Array, leaf_type: type[Leaf] = Leaf) -> Expr:
+def expression_of(node: Node, leaves: tuple[Leaf, ...], mask: int, time: int) -> Expr:
+    result = Expr()
+    result.parts = node, leaves, mask, time
+    return result
+
+
+def scalar(element: Array, leaf_type: type[Scalar] = Scalar) -> Expr:
     """The present value of a 0-d array."""
     value = element[()]
     # NumPy's bool is the one scalar that `struct` cannot pack.
-    leaf = leaf_type(bool(value) if isinstance(value, np.bool_) else value)
-    return Expr(scalar_node(value.dtype), (leaf,), 0, LIVE)
+    leaf = leaf_type.of(bool(value) if isinstance(value, np.bool_) else value)
+    return expression_of(scalar_node(value.dtype), (leaf,), 0, LIVE)
 
 
 def assigned_value(value: Any, dtype: DType) -> Expr:

@@ -104,8 +104,8 @@ class Access(NamedTuple):
 def word_format(layout: Layout) -> str:
     """The `struct` code of the word that carries an operand to a kernel."""
     if not layout.is_scalar:
-        return "Q"
-    return {"f": "d", "u": "Q"}.get(layout.dtype.kind, "q")
+        return "l"
+    return {"f": "d", "u": "L"}.get(layout.dtype.kind, "l")
 
 
 def scalar_from_word(word: Value, dtype: DType) -> Value:

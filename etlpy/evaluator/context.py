@@ -18,24 +18,25 @@ __all__ = ["select", "cpu", "gpu", "synchronize", "get_num_threads", "set_num_th
 
 _DEFAULTS = Settings()
 
-current_settings: ContextVar[Settings] = ContextVar("settings", default=_DEFAULTS)
+_settings: ContextVar[Settings] = ContextVar("settings", default=_DEFAULTS)
+current_settings = _settings.get
 # The warnings that the innermost `select` block has already given.
 given_warnings: ContextVar[set[str]] = ContextVar("given_warnings")
 
 
 @contextmanager
 def changed(**changes: Any) -> Iterator[None]:
-    token = current_settings.set(current_settings.get()._replace(**changes))
+    token = _settings.set(_settings.get()._replace(**changes))
     try:
         yield
     finally:
-        current_settings.reset(token)
+        _settings.reset(token)
 
 
 @contextmanager
 def select(**impl_by_family: Impl | str) -> Iterator[None]:
     """Force an implementation for each family named, as in `select(gemm="blas")`."""
-    forced = dict(current_settings.get().forced)
+    forced = dict(_settings.get().forced)
     for family, impl in impl_by_family.items():
         if family not in FAMILIES:
             raise ValueError(

@@ -26,19 +26,23 @@ def assign_one(root: Node, leaves: tuple[Leaf, ...], destination: View, live: bo
     target = destination.storage
     overlaps: tuple[Overlap, ...] = ()
     plain = destination.writable and not target.on_gpu
-    slots: list[Any] = []
+    arguments = [destination.argument]
     for leaf in leaves:
-        storage = leaf.storage
-        if storage is target:
-            overlaps += _overlaps(leaf, len(slots), destination, len(leaves))
-        elif storage.on_gpu:
-            plain = False
-        slots.append(leaf.argument)
-    plan = plan_for(root, current_settings.get(), overlaps, destination.node)
-    if plain and plan.shortcut and not open_counters.get():
-        slots.append(destination.argument)
+        # Each attribute access meets one type, which lets the interpreter specialise it.
+        if type(leaf) is View:
+            storage = leaf.storage
+            if storage is target:
+                overlaps += _overlaps(leaf, len(arguments) - 1, destination, len(leaves))
+            elif storage.on_gpu:
+                plain = False
+            arguments.append(leaf.argument)
+        else:
+            arguments.append(leaf.argument)
+    plan = plan_for(root, current_settings(), overlaps, destination.node)
+    shortcut = plan.shortcut
+    if plain and shortcut is not None and not open_counters:
         record_write(destination)
-        plan.shortcut(plan.shortcut_slots(slots))
+        shortcut(arguments)
     else:
         _run(plan, root, leaves, (destination,), live)
 
@@ -65,7 +69,7 @@ def plan_assignment(root: Node, leaves: tuple[Leaf, ...], destinations: Sequence
         for slot, leaf in enumerate(leaves):
             if leaf.storage is destination.storage:
                 overlaps += _overlaps(leaf, slot, destination, position)
-    return plan_for(root, current_settings.get(), overlaps, *(each.node for each in destinations))
+    return plan_for(root, current_settings(), overlaps, *(each.node for each in destinations))
 
 
 def _overlaps(leaf: Leaf, slot: int, destination: View, position: int) -> tuple[Overlap, ...]:
@@ -102,7 +106,7 @@ def _run(
             # Reads come first: a write may declare the other side stale without fetching it.
             reads = [slots[slot].read(device) for slot in step.reads]
             runner([slots[slot].write(device) for slot in step.writes] + reads)
-            if open_counters.get():
+            if open_counters:
                 count(*_counter_keys(step))
     finally:
         for leaf in slots:

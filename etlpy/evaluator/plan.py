@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from operator import itemgetter
-from typing import Any
 
 from etlpy import thresholds
 from etlpy.codegen.work import Runner
@@ -30,16 +28,16 @@ class Plan:
     refusals: list[Refusal]
     checks: list[Check]
     shortcut: Runner | None = None
-    """Once loaded, a plan that is just one CPU kernel: call it with these of its slots."""
-    shortcut_slots: Callable[[Sequence[Any]], Sequence[Any]] = tuple
+    """Once loaded, the runner of a plan that is one CPU kernel over its leaves in their order."""
 
     @cached_property
     def runners(self) -> list[Runner]:
         runners = [step.routine.load() for step in self.steps]
-        extras = self.temporaries or self.refusals or self.checks or self.hints.product_memos
-        if [step.impl.device for step in self.steps] == [CPU] and not (extras or self.is_timed):
-            self.shortcut_slots = itemgetter(*self.steps[0].writes, *self.steps[0].reads)
-            self.shortcut = runners[0]
+        extras = self.refusals or self.checks or self.hints.product_memos or self.is_timed
+        if len(self.steps) == 1 and not extras:
+            step = self.steps[0]
+            if step.device == CPU and step.reads == tuple(range(step.writes[0])):
+                self.shortcut = runners[0]
         return runners
 
     @property

@@ -30,14 +30,19 @@ clock = Clock()
 
 def record_write(view: View) -> None:
     storage = view.storage
-    clock.now = storage.written = storage.writes[view.region] = clock.now + 1
-    if len(storage.writes) > thresholds.WRITE_LOG_REGIONS + len(storage.views):
-        fold_log(storage)
+    # A loop rewrites one region, so the latest write enters the log only when another follows.
+    if storage.latest is not view.region:
+        storage.log_latest()
+        storage.latest = view.region
+        if len(storage.writes) > thresholds.WRITE_LOG_REGIONS + len(storage.views):
+            fold_log(storage)
+    clock.now = storage.written = clock.now + 1
 
 
 def written_since(view: Leaf, time: int) -> bool:
     if not isinstance(view, View):
         return False
+    view.storage.log_latest()
     writes = list(view.storage.writes.items())
     return view.written > time or any(
         moment > time and overlap(view.region, region) for region, moment in writes

@@ -33,22 +33,29 @@ class Origin(NamedTuple):
 
 
 class Leaf:
-    """By itself, a scalar."""
-
     __slots__ = ("argument",)
+    argument: Any
     storage = _NOWHERE
     name: str | None = None
     origin: Origin | None = None
-
-    def __init__(self, argument: Any) -> None:
-        self.argument = argument
 
     def read(self, device: str) -> Any:
         """What a kernel on `device` is passed."""
         return self.argument
 
 
-class Element(Leaf):
+class Scalar(Leaf):
+    # There is no __init__, whose call would cost more than the rest of making one.
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, number: Any) -> Scalar:
+        scalar = cls()
+        scalar.argument = number
+        return scalar
+
+
+class Element(Scalar):
     """A scalar that was read from a tensor."""
 
     __slots__ = ()

@@ -27,7 +27,7 @@ class Storage:
     """
 
     __slots__ = (
-        *("home", "low", "high", "shared", "on_gpu", "written", "writes", "views"),
+        *("home", "low", "high", "shared", "on_gpu", "written", "latest", "writes", "views"),
         *("_owners", "_shifts", "_stale", "_stale_span", "__weakref__"),
     )
 
@@ -38,7 +38,9 @@ class Storage:
         # Another library can change a shared home unseen, so its mirror lasts one assignment.
         self.shared = False
         self.on_gpu = home == CUDA
+        # When and where it was last written, and the same for earlier writes.
         self.written = 0
+        self.latest: Region | None = None
         self.writes: dict[Region, int] = {}
         self.views: set[ref[View]] = set()
         self._owners = {home: owner}
@@ -60,11 +62,16 @@ class Storage:
 
     def absorb(self, part: Storage) -> None:
         """Take over the views and the history of a storage that lies within this one."""
+        part.log_latest()
         self.written = max(self.written, part.written)
         self.writes.update(part.writes)
         for view in part.live_views():
             view.storage = self
             self.views.add(ref(view, self.views.discard))
+
+    def log_latest(self) -> None:
+        if self.latest:
+            self.writes[self.latest] = self.written
 
     def live_views(self) -> list[View]:
         return [view for reference in list(self.views) if (view := reference()) is not None]

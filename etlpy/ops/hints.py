@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from typing import Any, overload
 
 from etlpy.arrays.building import build, shared
-from etlpy.arrays.expression import LIVE, Expr, Tensor
+from etlpy.arrays.expression import LIVE, Expr, Tensor, expression_of
 from etlpy.evaluator.context import changed
 from etlpy.evaluator.impl import Impl, parse_impl
 from etlpy.graph.operation import Operation, Parameters, unchanged
@@ -49,5 +49,5 @@ def _hinted(hint: Operation, expression: Any, parameters: Parameters = ()) -> Ex
     value = shared(expression)
     result = build(hint, (value,), parameters)
     if value.time == LIVE and not isinstance(value, Tensor):
-        result.time = LIVE
+        return expression_of(*result.parts[:3], LIVE)
     return result

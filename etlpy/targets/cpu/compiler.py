@@ -48,7 +48,9 @@ def compile_kernel(code: Emitter, name: str) -> tuple[str, bytes]:
             *((types.int64,) * 3, types.int64, flags, {}),
             library=library,
         )
-        library.add_ir_module(code.module)
+        # `add_ir_module` would first optimise the body by itself, which only costs time.
+        code.module.data_layout = library._final_module.data_layout
+        library._final_module.link_in(binding.parse_assembly(str(code.module)))
         return result.fndesc.llvm_func_name, _object_code(library)
 
 
