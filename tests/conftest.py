@@ -1,0 +1,84 @@
+import os
+import shutil
+import tempfile
+
+import numpy as np
+import pytest
+from simulated_gpu import simulated_gpu
+
+import etlpy as etl
+from etlpy import driver, thresholds
+from etlpy.evaluator.families import FAMILIES, member
+from etlpy.evaluator.plan import plan_for
+
+SMALL_THRESHOLDS = {
+    "THREAD_NANOSECONDS": 1e-3,
+    "STREAMING_CACHE_SHARE": 0,
+    "STORED_ELEMENTS": 1,
+    "WRITE_LOG_REGIONS": 2,
+}
+
+
+def pytest_configure(config):
+    # Workers and subprocesses inherit the variable, so the whole run shares one kernel cache.
+    if not os.environ.get("ETLPY_CACHE_DIR"):
+        folder = os.environ["ETLPY_CACHE_DIR"] = tempfile.mkdtemp(prefix="etlpy-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(folder))
+
+
+def missing_gpu():
+    """Why there is no GPU, if there is none. With ETLPY_REQUIRE_GPU=1 that fails the test."""
+    obstacle = driver.gpu_obstacle()
+    if obstacle and os.environ.get("ETLPY_REQUIRE_GPU") == "1":
+        pytest.fail(f"ETLPY_REQUIRE_GPU is set. {obstacle}", pytrace=False)
+    return obstacle
+
+
+@pytest.fixture
+def real_gpu():
+    if missing_gpu():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture
+def gpu():
+    """The real GPU if there is one, and otherwise a simulated one."""
+    if missing_gpu():
+        with simulated_gpu():
+            yield
+    else:
+        yield
+
+
+@pytest.fixture(params=["std", "vec", "cuda"])
+def impl(request):
+    """Runs the test with each implementation forced on every family that has it."""
+    forced = etl.Impl(request.param)
+    if forced.device == "cuda":
+        request.getfixturevalue("real_gpu")
+    with etl.select(**{family: forced for family in FAMILIES if member(family, forced)}):
+        yield forced
+
+
+@pytest.fixture
+def three_threads():
+    """The same split on every machine, and one that divides few sizes evenly."""
+    before = etl.get_num_threads()
+    etl.set_num_threads(3)
+    yield
+    etl.set_num_threads(before)
+
+
+@pytest.fixture
+def small_thresholds(three_threads, monkeypatch):
+    """Small arrays take the paths of large ones: threads, streaming stores, stored subtrees."""
+    for name, value in SMALL_THRESHOLDS.items():
+        monkeypatch.setattr(thresholds, name, value)
+    plan_for.cache_clear()
+    yield
+    plan_for.cache_clear()
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
