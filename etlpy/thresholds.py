@@ -28,7 +28,7 @@ THREAD_NANOSECONDS = 1200
 STREAMING_CACHE_SHARE = 1.0
 
 # Multiply-adds in one matrix product from which the libraries beat etlpy's own kernels.
-BLAS_PRODUCT_SIZE = 160**3
+BLAS_PRODUCT_SIZE = 300**3
 CUBLAS_PRODUCT_SIZE = 28**3
 # They also win where the inner axis is this many times as long as a row of the result.
 TILE_DEPTH_PER_COLUMN = 16

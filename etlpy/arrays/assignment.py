@@ -75,7 +75,7 @@ def formula(expression: Any) -> Expr:
 
 def update(target: Expr, result: Expr, symbol: str) -> Expr:
     """Finish `target symbol= operand`, given `result = target symbol operand`."""
-    is_tensor, old, new = isinstance(target, Tensor), target.node, result.node
+    is_tensor, old, new = isinstance(target, Tensor), target.parts[0], result.parts[0]
     if not (is_tensor or old.shape):
         # NumPy would have made a scalar, and those are replaced rather than changed.
         return result

@@ -60,12 +60,14 @@ def build(
     nodes: list[Node | type] = []
     placements: list[tuple[int, ...] | None] = []
     leaves: tuple[Leaf, ...] = ()
+    numbers: list[tuple[int, Leaf]] = []
     mask, stale = 0, None
     for operand in operands:
         placement = None
         if type(operand) is float or type(operand) is int:
-            nodes.append(type(operand))
             leaves += (Scalar.of(operand),)
+            numbers.append((len(nodes), leaves[-1]))
+            nodes.append(type(operand))
         else:
             expression = operand if isinstance(operand, Expr) else _adopted(operand, adopt)
             node, others, bits, time = expression.parts
@@ -78,20 +80,16 @@ def build(
         placements.append(placement)
 
     node = _compose(operation, tuple(nodes), tuple(placements), parameters)
-    for position, kind in enumerate(nodes):
-        if isinstance(kind, type):
-            slot = node.operands[position].slot or 0
-            try:
-                leaves[slot].argument = _converted(operands[position], node.signature[position])
-            except OverflowError as error:
-                if node.dtype != BOOL:
-                    raise OverflowError(
-                        f"{operation.name}: {error}. Widen it with astype()."
-                    ) from None
-                # NumPy compares with any Python integer; one out of range acts as an infinity.
-                beyond = np.float64(inf if operands[position] > 0 else -inf)
-                replaced = [*operands[:position], beyond, *operands[position + 1 :]]
-                return build(operation, replaced, parameters, adopt)
+    for position, leaf in numbers:
+        try:
+            leaf.argument = _converted(leaf.argument, node.signature[position])
+        except OverflowError as error:
+            if node.dtype != BOOL:
+                raise OverflowError(f"{operation.name}: {error}. Widen with astype().") from None
+            # NumPy compares with any Python integer; one out of range acts as an infinity.
+            replaced = list(operands)
+            replaced[position] = np.float64(inf if leaf.argument > 0 else -inf)
+            return build(operation, replaced, parameters, adopt)
 
     leaves += (Memo(),) if operation.has_memo else ()
     result = expression_of(node, leaves, mask, clock.now if stale is None else STALE)
@@ -123,6 +121,7 @@ def binary_builder(
     operation: Operation, parameters: Parameters = (), adopt: Adopt = shared
 ) -> Callable[[Any, Any], Expr]:
     node_for = _node_cache(operation, parameters)
+    has_memo = operation.has_memo
     general = partial(build, operation, parameters=parameters, adopt=adopt)
 
     def binary(left: Any, right: Any) -> Expr:
@@ -157,7 +156,7 @@ def binary_builder(
         if root is None or time < now:
             return general((left, right))
         result = Expr()
-        result.parts = root, leaves, mask, now
+        result.parts = root, leaves + (Memo(),) if has_memo else leaves, mask, now
         return result
 
     return binary
@@ -180,7 +179,7 @@ def _plain_node(
     pairs = zip(operands, node.signature, strict=False)
     converts = any(operand is float and dtype.kind != "f" for operand, dtype in pairs)
     oversized = node.operation_count > thresholds.GRAPH_OPERATIONS
-    return None if converts or oversized or operation.has_memo else node
+    return None if converts or oversized else node
 
 
 def _merge(
@@ -204,5 +203,5 @@ def _adopted(data: Any, adopt: Adopt) -> Expr:
 def _converted(number: float, dtype: DType) -> float:
     """Raises OverflowError if `dtype` cannot hold an integer. Kernels round floats themselves."""
     if dtype.kind == "f":
-        return number if abs(number) < 2**53 else float(number)
+        return number if type(number) is float or abs(number) < 2**53 else float(number)
     return dtype.type(number).item()

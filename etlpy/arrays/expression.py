@@ -108,7 +108,7 @@ class Expr:
 
     @property
     def ndim(self) -> int:
-        return len(self.node.shape)
+        return len(self.parts[0].shape)
 
     @property
     def size(self) -> int:

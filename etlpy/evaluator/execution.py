@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from itertools import combinations
+from operator import attrgetter
 from typing import Any
 
 from etlpy.counters import count, open_counters
@@ -19,6 +20,12 @@ from etlpy.graph.node import Node
 from etlpy.graph.printing import as_formula
 from etlpy.memory.history import overlap, record_write
 from etlpy.memory.leaves import Leaf, Memo, View, labels
+
+_RECOMPUTED = (
+    "A product is being computed again for another expression, since no value is kept between "
+    "assignments. Keep it with eval(), or pass both expressions to one eval(e1, e2)."
+)
+_argument_of = attrgetter("argument")
 
 
 def assign_one(root: Node, leaves: tuple[Leaf, ...], destination: View, live: bool = False) -> None:
@@ -41,6 +48,8 @@ def assign_one(root: Node, leaves: tuple[Leaf, ...], destination: View, live: bo
     plan = plan_for(root, current_settings(), overlaps, destination.node)
     shortcut = plan.shortcut
     if plain and shortcut is not None and not open_counters:
+        if plan.may_warn:
+            _warn(plan, root, leaves, live)
         record_write(destination)
         shortcut(arguments)
     else:
@@ -74,7 +83,7 @@ def plan_assignment(root: Node, leaves: tuple[Leaf, ...], destinations: Sequence
 
 def _overlaps(leaf: Leaf, slot: int, destination: View, position: int) -> tuple[Overlap, ...]:
     assert isinstance(leaf, View)
-    if leaf.region == destination.region:
+    if leaf is destination or leaf.region == destination.region:
         return ((slot, position, not leaf.node.layout.may_repeat),)
     return ((slot, position, False),) if overlap(leaf.region, destination.region) else ()
 
@@ -92,7 +101,7 @@ def _run(
     for condition, error in plan.checks:
         if evaluate(condition, leaves[: condition.slot_count], live=True).peek().any():
             raise error()
-    if plan.refusals or plan.hints.product_memos:
+    if plan.may_warn:
         _warn(plan, root, leaves, live)
     runners = plan.runners
     slots: list[Any] = [*leaves, *destinations, *map(View.allocate, plan.temporaries)]
@@ -129,15 +138,11 @@ def _warn(plan: Plan, root: Node, leaves: tuple[Leaf, ...], live: bool) -> None:
         _warn_once(message, ForcedImplWarning, given)
     if live:
         return
-    purpose = (root, [leaf.argument for leaf in leaves])
     for slot in plan.hints.product_memos:
         memo = _memo(leaves, slot)
-        if memo.computed_for not in (None, purpose):
-            message = (
-                "A product is being computed again for another expression, since no value is kept "
-                "between assignments. Keep it with eval(), or pass both to one eval(e1, e2)."
-            )
-            _warn_once(message, RecomputeWarning, memo.warned)
+        purpose = (root, *map(_argument_of, leaves))
+        if memo.computed_for and memo.computed_for != purpose:
+            _warn_once(_RECOMPUTED, RecomputeWarning, memo.warned)
         memo.computed_for = purpose
 
 

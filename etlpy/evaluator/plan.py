@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from operator import itemgetter
+from typing import Any
 
 from etlpy import thresholds
 from etlpy.codegen.work import Runner
@@ -16,6 +18,7 @@ from etlpy.evaluator.schedule import Buffer, Caution, Overlap, Schedule, Step
 from etlpy.evaluator.selection import Choice, Refusal, Selector, Settings
 from etlpy.graph.layout import CPU, CUDA, Layout, Shape, broadcasts_to
 from etlpy.graph.node import GROUP, TENSOR, Node, input_node, walk
+from etlpy.memory.pool import pool_on
 
 Check = tuple[Node, Callable[[], Exception]]
 
@@ -28,21 +31,41 @@ class Plan:
     refusals: list[Refusal]
     checks: list[Check]
     shortcut: Runner | None = None
-    """Once loaded, the runner of a plan that is one CPU kernel over its leaves in their order."""
+    """Once a CPU plan is loaded: runs it on the arguments of its destination and its leaves."""
+
+    def __post_init__(self) -> None:
+        self.may_warn = bool(self.refusals or self.hints.product_memos)
 
     @cached_property
     def runners(self) -> list[Runner]:
         runners = [step.routine.load() for step in self.steps]
-        extras = self.refusals or self.checks or self.hints.product_memos or self.is_timed
-        if len(self.steps) == 1 and not extras:
-            step = self.steps[0]
-            if step.device == CPU and step.reads == tuple(range(step.writes[0])):
-                self.shortcut = runners[0]
+        if all(step.device == CPU for step in self.steps) and not (self.checks or self.is_timed):
+            self.shortcut = _chained(self.steps, runners, self.temporaries)
         return runners
 
     @property
     def is_timed(self) -> bool:
         return "timed" in self.hints.flags
+
+
+def _chained(
+    steps: Sequence[Step], runners: Sequence[Runner], temporaries: Sequence[Node]
+) -> Runner:
+    if len(steps) == 1 and steps[0].reads == tuple(range(steps[0].writes[0])):
+        return runners[0]
+    picks = [itemgetter(*step.writes, *step.reads) for step in steps]
+    calls = list(zip(runners, picks, strict=True))
+    sizes, take = [node.layout.nbytes for node in temporaries], pool_on(CPU).take
+
+    def run(arguments: Sequence[Any]) -> None:
+        slots = [*arguments[1:], arguments[0]]
+        blocks = list(map(take, sizes))
+        for block in blocks:
+            slots.append(block.address)
+        for runner, pick in calls:
+            runner(pick(slots))
+
+    return run
 
 
 @lru_cache(thresholds.CACHE_ENTRIES)

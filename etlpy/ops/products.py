@@ -1,11 +1,12 @@
 """Matrix products: NumPy's `matmul` and Caffe2's `batch_matmul`."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from etlpy.arrays.building import binary_builder, build
+from etlpy.arrays.building import binary_builder
 from etlpy.arrays.expression import Expr
 from etlpy.codegen.work import Factors
 from etlpy.errors import ShapeError
@@ -76,4 +77,9 @@ def matmul(a: Any, b: Any) -> Expr:
 
 def batch_matmul(a: Any, b: Any, trans_a: bool = False, trans_b: bool = False) -> Expr:
     """`a[i] @ b[i]` for two equal batches, each optionally transposed without a copy."""
-    return build(_BATCH_MATMUL, (a, b), (("trans_a", bool(trans_a)), ("trans_b", bool(trans_b))))
+    return _batch_builder(bool(trans_a), bool(trans_b))(a, b)
+
+
+@cache
+def _batch_builder(trans_a: bool, trans_b: bool) -> Callable[[Any, Any], Expr]:
+    return binary_builder(_BATCH_MATMUL, (("trans_a", trans_a), ("trans_b", trans_b)))

@@ -8,11 +8,15 @@ import numpy as np
 from etlpy.codegen.work import LibraryCall, Work
 from etlpy.memory.addresses import array_at
 
+# As a decorator it costs a third of what it does as a block.
+_matmul = np.errstate(all="ignore")(np.matmul)
+
 
 def lower(work: Work) -> LibraryCall:
+    layouts = work.operands
+
     def run(addresses: Sequence[Any]) -> None:
-        result, left, right = map(array_at, addresses, work.operands)
-        with np.errstate(all="ignore"):
-            np.matmul(left, right, out=result)
+        result, left, right = map(array_at, addresses, layouts)
+        _matmul(left, right, result)
 
     return LibraryCall("numpy.matmul", lambda: run)
