@@ -188,6 +188,10 @@ class Emitter(ABC):
         arguments = [operand.ir for operand in operands]
         return first.like(self.call(f"llvm.{name}.{type_suffix(first)}", first.ir.type, *arguments))
 
+    def special(self, name: str, *operands: Value) -> Value | None:
+        """The machine's own `scale`, `exponent` or `significand` (see `maths.floats`), if any."""
+        return None
+
     def any(self, condition: Value) -> Value:
         """Whether `condition` holds in some lane."""
         return reduce(or_, map(condition.lane, range(condition.lanes)))

@@ -4,5 +4,8 @@ from etlpy.ops.activations import *
 from etlpy.ops.arithmetic import *
 from etlpy.ops.bias import *
 from etlpy.ops.comparison import *
+from etlpy.ops.division import *
+from etlpy.ops.exponentials import *
 from etlpy.ops.hints import *
+from etlpy.ops.powers import *
 from etlpy.ops.products import *

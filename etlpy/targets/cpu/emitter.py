@@ -10,6 +10,7 @@ from etlpy.codegen.emitter import Emitter, type_suffix
 from etlpy.codegen.kernel import Template
 from etlpy.codegen.value import Operand, Value, llvm_constant, llvm_type
 from etlpy.graph.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType
+from etlpy.targets.cpu import avx512
 from etlpy.targets.cpu.host import Processor
 
 _UNALIGNED = llvm_constant(1, INT32)
@@ -93,6 +94,9 @@ class CpuEmitter(Emitter):
 
     def assembly(self, text: str) -> None:
         self.builder.asm(ir.FunctionType(ir.VoidType(), []), text, "", [], side_effect=True)
+
+    def special(self, name: str, *operands: Value) -> Value | None:
+        return avx512.special(name, *operands) if "avx512vl" in self.processor.features else None
 
     def any(self, condition: Value) -> Value:
         bits = self.builder.bitcast(condition.ir, ir.IntType(condition.lanes))

@@ -1,0 +1,149 @@
+"""What the functions are built from: the fields of a float, polynomials and rare corrections."""
+
+from collections.abc import Callable, Mapping, Sequence
+from math import inf, nan
+from typing import NamedTuple
+
+import numpy as np
+
+from etlpy.codegen.emitter import Variable
+from etlpy.codegen.value import (
+    Operand,
+    Value,
+    greater,
+    intrinsic,
+    lesser,
+    matched,
+    multiply_add,
+    where,
+)
+from etlpy.graph.dtypes import DType
+
+Table = Mapping[DType, Sequence[float]]
+
+# Past this many terms, two interleaved chains of multiply-adds beat one that is twice as long.
+_LONGEST_CHAIN = 6
+
+
+class Format(NamedTuple):
+    fraction_bits: int
+    bias: int
+
+    @classmethod
+    def of(cls, x: Value) -> "Format":
+        limits = np.finfo(x.dtype)
+        return cls(limits.nmant, limits.maxexp - 1)
+
+    @property
+    def smallest_normal(self) -> float:
+        return 2.0 ** (1 - self.bias)
+
+    @property
+    def rounder(self) -> float:
+        """Adding this rounds a small number to an integer, and leaves that in the low bits."""
+        return 1.5 * 2.0**self.fraction_bits
+
+
+def unsigned(x: Value) -> Value:
+    """The same bits as an unsigned integer."""
+    return x.view(np.dtype(f"u{x.dtype.itemsize}"))
+
+
+def sign_bit(x: Value) -> Value:
+    return x.bits & x.constant(-0.0).bits
+
+
+def copysign(magnitude: Operand, sign: Value) -> Value:
+    magnitude, sign = matched(magnitude, sign)
+    return (magnitude.bits & ~sign.constant(-0.0).bits | sign_bit(sign)).view(sign.dtype)
+
+
+def clamp(x: Value, low: float, high: float) -> Value:
+    """NaN passes through."""
+    return lesser(x.constant(high), greater(x.constant(low), x))
+
+
+def fma(first: Operand, second: Operand, addend: Operand) -> Value:
+    """Rounded once on every machine, for where the method depends on it."""
+    return intrinsic("fma", first, second, addend)
+
+
+def amend(usual: Value, rare: Value, correct: Callable[[], Value]) -> Value:
+    """`where(rare, correct(), usual)`, at the cost of a branch when no lane is rare."""
+    result = Variable(usual.splat(max(usual.lanes, rare.lanes)))
+    with usual.code.when(usual.code.any(rare)):
+        result.value = where(rare, correct(), usual)
+    return result.value
+
+
+def polynomial(x: Value, table: Table) -> Value:
+    """The table's coefficients start with the constant term."""
+    terms = table[x.dtype]
+    if len(terms) <= _LONGEST_CHAIN:
+        return _horner(x, terms)
+    # The constant term comes last and alone, so that only one rounding is at its magnitude.
+    square = x * x
+    rest = multiply_add(_horner(square, terms[2::2]), x, _horner(square, terms[1::2]))
+    return multiply_add(rest, x, terms[0])
+
+
+def _horner(x: Value, terms: Sequence[float]) -> Value:
+    total = x.constant(terms[-1])
+    for term in reversed(terms[:-1]):
+        total = multiply_add(total, x, term)
+    return total
+
+
+def nearest_integer(x: Value, factor: float) -> Value:
+    """The integer nearest to `x * factor`, which must be far below the last odd float."""
+    rounder = Format.of(x).rounder
+    return multiply_add(x, factor, rounder) - rounder
+
+
+def power_of_two(exponent: Value, offset: int = 0) -> Value:
+    """`2**(exponent + offset)`, for a whole `exponent` that makes it a normal number."""
+    form = Format.of(exponent)
+    biased = exponent + (form.rounder + form.bias + offset)
+    return (biased.bits << form.fraction_bits).view(exponent.dtype)
+
+
+def scale(x: Value, exponent: Value) -> Value:
+    """`x * 2**exponent`, for `x` near 1 and a whole `exponent` within twice the normal range."""
+    x, exponent = matched(x, exponent)
+    if (scaled := x.code.special("scale", x, exponent)) is not None:
+        return scaled
+    # Two factors reach subnormals and infinity, and only the second can round.
+    form = Format.of(x)
+    both = unsigned(exponent + (form.rounder + 2 * form.bias))
+    for biased in (both >> 1, both - (both >> 1)):
+        x *= (biased << form.fraction_bits).view(x.dtype)
+    return x
+
+
+def decompose(x: Value) -> tuple[Value, Value]:
+    """The significand in [0.75, 1.5) and the exponent, as a float, of a positive `x`.
+
+    Zero and infinity have significand 1 and an infinite exponent. A negative number or a NaN has
+    a NaN exponent.
+    """
+    code, form = x.code, Format.of(x)
+    if (significand := code.special("significand", x)) is not None:
+        outer, inner = code.special("exponent", x), code.special("exponent", significand)
+        assert outer is not None and inner is not None
+        return significand, outer - inner
+
+    normal, bias = Variable(x), Variable(x.constant(form.bias))
+    is_normal = (x >= form.smallest_normal) & (x < inf)
+    with code.when(code.any(~is_normal)):
+        subnormal = (x > 0) & (x < inf)
+        special = where(x == 0, inf, where(x > 0, -x, nan))
+        lifted = where(subnormal, x * 2.0**form.fraction_bits, 1)
+        normal.value = where(is_normal, x, lifted)
+        lifted_bias = where(subnormal, form.bias + form.fraction_bits, special)
+        bias.value = where(is_normal, form.bias, lifted_bias)
+    # This carries into the exponent just where the significand reaches 1.5.
+    lowest = unsigned(x.constant(0.75))
+    shifted = unsigned(normal.value) + (unsigned(x.constant(1)) - lowest)
+    significand = ((shifted & (1 << form.fraction_bits) - 1) + lowest).view(x.dtype)
+    biased = (shifted >> form.fraction_bits | unsigned(x.constant(form.rounder))).view(x.dtype)
+    return significand, biased - form.rounder - bias.value
