@@ -50,6 +50,13 @@ def gpu():
         yield
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
 @pytest.fixture(params=["std", "vec", "cuda"])
 def impl(request):
     """Runs the test with each implementation forced on every family that has it."""

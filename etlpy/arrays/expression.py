@@ -291,7 +291,13 @@ class Expr:
             return packed.reshape(wanted)
 
     def ravel(self) -> Expr:
-        return self.reshape(-1)
+        """A view of row-major memory, and as in NumPy a copy of any other."""
+        flat = self.reshape(-1)
+        if flat.node.layout.is_row_major:
+            return flat
+        packed = flat.copy()
+        packed.view.origin = Origin("is a copy that ravel made", "use reshape(-1)")
+        return packed
 
 
 class Tensor(Expr):

@@ -61,7 +61,7 @@ def bias_add_4d(x: Any, b: Any) -> Expr:
 def bias_add(x: Any, b: Any, axis: int = -1) -> Expr:
     """`b` added along one axis of `x`. As in Marian, only the size of `b` matters."""
     bias = shared(b)
-    return _builder_along(index(axis))(x, bias if bias.ndim == 1 else bias.ravel())
+    return _builder_along(index(axis))(x, bias if bias.ndim == 1 else bias.reshape(-1))
 
 
 @cache
