@@ -32,10 +32,11 @@ def record_write(view: View) -> None:
     storage = view.storage
     # A loop rewrites one region, so the latest write enters the log only when another follows.
     if storage.latest is not view.region:
-        storage.log_latest()
-        storage.latest = view.region
         if len(storage.writes) > thresholds.WRITE_LOG_REGIONS + len(storage.views):
             fold_log(storage)
+        storage.log_latest()
+        # Call nothing from here on: another thread could then run, and log this write too early.
+        storage.latest = view.region
     clock.now = storage.written = clock.now + 1
 
 
