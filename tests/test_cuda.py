@@ -1,0 +1,191 @@
+"""The GPU's kernels: their index logic, their machine code, and life without a GPU."""
+
+import os
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import product
+
+import numpy as np
+import pytest
+from simulated_gpu import connected_to, simulated_gpu
+from support import (
+    DTYPES,
+    LAYOUTS,
+    assert_same,
+    impls_of,
+    in_new_process,
+    sample,
+    samples,
+    tensors,
+)
+
+import etlpy as etl
+from etlpy import driver
+from etlpy.ops.declare import ELEMENTWISE
+from etlpy.targets.cuda import maps, products
+from etlpy.targets.cuda.emitter import CudaEmitter
+
+HOPPER = (9, 0)
+
+needs_extra = pytest.mark.skipif(not driver.is_installed("numba_cuda"), reason="needs numba-cuda")
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
+def test_every_length_and_alignment_is_written_exactly(dtype, gpu):
+    source = sample(4200, dtype)
+    x = etl.array(source, device="cuda")
+    for start, length in product([0, 1, 4], [*range(18), 1023, 1024, 1025, 4097]):
+        actual, expected = etl.zeros_like(x), np.zeros_like(source)
+        actual[start : start + length] = x[:length] + 9
+        expected[start : start + length] = source[:length] + 9
+        assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("columns", [7, 16])
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+def test_layouts(layout, columns, gpu):
+    a, b, y = samples((3, 23, columns), (23, 1), (3, 23, columns))
+    y = layout(y)
+    with etl.gpu():
+        etl.assign(y, etl.multiply(layout(a), b) + a[0, 0])
+    assert_same(y.astype("float32"), a * b + a[0, 0])
+
+
+def test_the_kernels_for_huge_arrays_find_the_same_elements(gpu, monkeypatch, small_thresholds):
+    for module in (maps, products):
+        monkeypatch.setattr(module, "NARROW_INDICES", 0)
+    a, b = samples((3, 5, 7), (7, 7))
+    x, y = tensors(a, b, device="cuda")
+    assert_same(x + y[0], a + b[0])
+    assert_same(x @ y + 1, a @ b + 1)
+
+
+def test_a_gpu_tensor_is_used_from_many_threads(gpu):
+    x = etl.ones(1000, device="cuda")
+
+    def work(k):
+        return all((x * k).tolist() == [k] * 1000 for _ in range(50))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(work, range(8)))
+
+
+def test_running_out_of_gpu_memory_leaves_the_gpu_usable(real_gpu):
+    with pytest.raises(MemoryError, match="no room"):
+        etl.empty(2**42, device="cuda")
+    assert (etl.ones(2, device="cuda") + 1).tolist() == [2, 2]
+
+
+def use_the_gpu_after_fork():
+    x = etl.ones(2, device="cuda")
+    if not os.fork():
+        try:
+            (x + 1).eval()
+        except etl.DeviceError as error:
+            print(error, flush=True)
+        os._exit(0)
+    os.wait()
+    assert (x + 1).tolist() == [2, 2]
+
+
+def test_a_forked_child_is_told_to_spawn(real_gpu):
+    assert "'spawn'" in in_new_process(use_the_gpu_after_fork)
+
+
+def assembled_ptx(*expressions):
+    """The PTX of the expressions' one kernel, once the assembler has accepted it."""
+    from etlpy.targets.cuda.compiler import assemble, compile_kernel
+
+    with simulated_gpu(), etl.gpu():
+        (step,) = etl.explain(tuple(map(etl.empty_like, expressions)), expressions).steps
+    _, ptx = compile_kernel(CudaEmitter.of(step.routine.kernel.template), "kernel", HOPPER)
+    assert assemble(ptx, HOPPER).startswith(b"\x7fELF")
+    return ptx
+
+
+@needs_extra
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_operation_and_cast_assembles(dtype):
+    x, y = tensors(*samples(64, 64, dtype=dtype))
+    expressions = [x.astype(target) for target in DTYPES]
+    for name, (operation, _) in ELEMENTWISE.items():
+        function = getattr(etl, name)
+        operands = [x, y, x][: operation.formula.__code__.co_argcount]
+        try:
+            expression = function(*operands)
+        except TypeError:
+            continue
+        if expression.dtype in (dtype, bool):
+            expressions.append(expression)
+    assert ".local" not in assembled_ptx(*expressions)
+
+
+@needs_extra
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_threads_move_sixteen_bytes_at_a_time(dtype):
+    x, b = etl.zeros((8, 16, 28, 28), dtype), etl.zeros(16, dtype)
+    ptx = assembled_ptx(etl.relu(etl.bias_add_4d(x, b)))
+    for access in ("ld", "st"):
+        assert re.search(rf"{access}\.global\S*\.(v4\.[a-z]32|v2\.[a-z]64)", ptx)
+
+
+@needs_extra
+@pytest.mark.parametrize("bits", [32, 64])
+def test_arithmetic_is_neither_contracted_nor_approximated(bits):
+    a, b, c = tensors(*samples(64, 64, 64, dtype=f"float{bits}"))
+    ptx = assembled_ptx(etl.sqrt(a * b + c) / a)
+    # Without an explicit rounding, the assembler would be free to contract these.
+    assert all(f"{name}.rn.f{bits}" in ptx for name in ("mul", "add", "sqrt", "div"))
+    assert not re.search(r"\bfma\.|\.approx|\.ftz", ptx)
+
+
+@needs_extra
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("size", "dtype"), [(4, "float64"), (7, "float16"), (16, "float32"), (40, "int32")]
+)
+def test_products_assemble_with_their_tile_in_registers(size, dtype, transposed):
+    a = etl.zeros((100, size, size), dtype)
+    assert ".local" not in assembled_ptx(etl.relu(etl.batch_matmul(a, a, transposed, transposed)))
+
+
+REQUESTS = {
+    "zeros": lambda: etl.zeros(2, device="cuda"),
+    "to": lambda: etl.ones(2).to("cuda"),
+    "upload": lambda: etl.ones(2).ensure_gpu_up_to_date(),
+    "block": etl.gpu,
+    "synchronize": etl.synchronize,
+}
+
+
+@pytest.fixture
+def no_extra(monkeypatch):
+    monkeypatch.setattr(driver, "is_installed", lambda module: False)
+    with connected_to(cache(driver.connect.__wrapped__)):
+        yield
+
+
+@pytest.mark.parametrize("request_gpu", REQUESTS.values(), ids=REQUESTS)
+def test_without_the_extra_the_error_says_what_to_install(request_gpu, no_extra):
+    with pytest.raises(etl.DeviceError, match=r"numba-cuda.*pip install .*\[cuda\]"):
+        request_gpu()
+
+
+def test_without_the_extra_forcing_the_gpu_warns_and_uses_the_cpu(no_extra):
+    e = etl.ones(2) + 1
+    with pytest.warns(etl.ForcedImplWarning, match="pip install"), etl.select(elementwise="cuda"):
+        assert (impls_of(e), e.tolist()) == (["vec"], [2, 2])
+
+
+def ask_for_a_hidden_gpu():
+    assert (etl.ones(2) + 1).tolist() == [2, 2]
+    assert "numba.cuda" not in sys.modules and "cuda.bindings" not in sys.modules
+    with pytest.raises(etl.DeviceError, match=r"No usable NVIDIA GPU.*driver"):
+        etl.gpu()
+
+
+@needs_extra
+def test_without_a_gpu_the_cpu_works_and_the_error_asks_for_a_driver():
+    in_new_process(ask_for_a_hidden_gpu, CUDA_VISIBLE_DEVICES="")

@@ -1,0 +1,103 @@
+"""Each instruction set gives NumPy's answers, and touches no byte outside its operands."""
+
+import ctypes
+import mmap
+from itertools import product
+from math import prod
+
+import numpy as np
+import pytest
+from llvmlite import binding
+from support import assert_same, in_new_process, sample
+from test_elementwise import check_float16_conversions
+
+import etlpy as etl
+from etlpy.targets.cpu import host, scheduler
+from etlpy.targets.cpu.emitter import CpuEmitter
+
+NO_ACCESS = 0
+
+# What Numba is told to assume, and the width of the vectors that follow from it.
+PROCESSORS = {
+    "host": ({}, host.processor().vector_bytes),
+    "generic": ({"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}, 16),
+    "avx2": ({"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c"}, 32),
+}
+
+
+def guarded(shape, dtype, at_end):
+    """Sample data right beside a page that kills the process if it is touched."""
+    page, byte_count = mmap.PAGESIZE, prod(shape) * np.dtype(dtype).itemsize
+    usable = -(-byte_count // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, usable + 2 * page), np.uint8)
+    for guard in (memory[:page], memory[-page:]):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), page, NO_ACCESS) == 0
+    start = page + (usable - byte_count) * at_end
+    array = memory[start : start + byte_count].view(dtype).reshape(shape)
+    array[...] = sample(shape, dtype)
+    return array
+
+
+def check_maps(dtype, at_end):
+    for length, step in product([*range(1, 70), 1001], [1, -1, 3]):
+        x, y = (guarded([(length - 1) * abs(step) + 1], dtype, at_end)[::step] for _ in range(2))
+        etl.assign(y, etl.where(etl.greater(x, 0), x, etl.multiply(x, x)))
+        assert_same(y, np.where(x > 0, x, x * x))
+
+
+def check_bias(dtype, at_end):
+    for rows, columns in product([2, 37], [2, 3, 17, 33]):
+        x, b, y = (guarded(s, dtype, at_end) for s in [(rows, columns), [columns], (rows, columns)])
+        etl.assign(y, etl.bias_add_2d(x, b))
+        assert_same(y, x + b)
+
+
+def check_products(dtype, at_end):
+    for (m, k, n), transposed in product([(3, 3, 3), (11, 19, 37)], [False, True]):
+        a, y = guarded((2, m, k), dtype, at_end), guarded((2, m, n), dtype, at_end)
+        b = (
+            guarded((2, n, k), dtype, at_end).mT
+            if transposed
+            else guarded((2, k, n), dtype, at_end)
+        )
+        etl.assign(y, etl.selected(etl.batch_matmul(a, b), "vec"))
+        np.testing.assert_array_equal(y, a @ b)
+
+
+def check_this_processor(vector_bytes):
+    assert f"{vector_bytes // 4} at a time" in str(etl.explain(etl.ones(999, "float32") + 1))
+    for check, at_end in product([check_maps, check_bias, check_products], [False, True]):
+        for dtype in ("int8", "float16", "float32", "float64"):
+            check(dtype, at_end)
+    with np.errstate(all="ignore"):
+        check_float16_conversions()
+
+
+@pytest.mark.parametrize("name", PROCESSORS)
+def test_answers_between_guard_pages(name):
+    settings, vector_bytes = PROCESSORS[name]
+    if vector_bytes > host.processor().vector_bytes:
+        pytest.skip(f"the host cannot run {name}")
+    in_new_process(check_this_processor, vector_bytes, **settings)
+
+
+def compile_for_neon():
+    neon = host.Processor("aarch64", "generic", frozenset(["neon"]))
+    host.processor = lambda: neon
+    # llvmlite parses inline assembly only for the host.
+    CpuEmitter.assembly = lambda code, text: None
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    target = binding.Target.from_triple("aarch64-unknown-linux-gnu")
+    machine = target.create_target_machine(features="+neon")
+
+    x, half = etl.ones((9, 9), "float32"), etl.ones((9, 9), "float16")
+    steps = [etl.explain(e).steps[0] for e in (etl.exp(x) + x.T, half * 2, etl.relu(x @ x.T))]
+    kernels = [CpuEmitter.of(step.routine.kernel.template, neon) for step in steps]
+    for code in (*kernels, scheduler.emit_worker(neon), scheduler.emit_launch(neon)):
+        assembly = machine.emit_assembly(binding.parse_assembly(str(code.module)))
+        assert code not in kernels or ".4s" in assembly
+
+
+def test_neon_code_compiles():
+    in_new_process(compile_for_neon)
