@@ -30,7 +30,9 @@ class Driver:
         self.memory_bytes: int = self.call("cuDeviceTotalMem", device)
         attribute = "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_"
         self.compute_capability = tuple(
-            self.call("cuDeviceGetAttribute", driver.CUdevice_attribute[attribute + part], device)
+            self.call(
+                "cuDeviceGetAttribute", getattr(driver.CUdevice_attribute, attribute + part), device
+            )
             for part in ("MAJOR", "MINOR")
         )
 
@@ -92,6 +94,7 @@ class Driver:
         stream, lock, launch = self._api.CUstream(0), threading.Lock(), self._api.cuLaunchKernel
 
         def run(values: Sequence[Any]) -> None:
+            gpu()
             with lock:
                 pack_into(words, start, *values)
                 (status,) = launch(

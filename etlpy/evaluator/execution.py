@@ -32,7 +32,7 @@ def assign_one(root: Node, leaves: tuple[Leaf, ...], destination: View, live: bo
     """`assign_all` for one destination. The warm path: one look-up and one native call."""
     target = destination.storage
     overlaps: tuple[Overlap, ...] = ()
-    plain = destination.writable and not target.on_gpu
+    plain = destination.writable and target.writable
     arguments = [destination.argument]
     for leaf in leaves:
         # Each attribute access meets one type, which lets the interpreter specialise it.
@@ -40,7 +40,7 @@ def assign_one(root: Node, leaves: tuple[Leaf, ...], destination: View, live: bo
             storage = leaf.storage
             if storage is target:
                 overlaps += _overlaps(leaf, len(arguments) - 1, destination, len(leaves))
-            elif storage.on_gpu:
+            elif not storage.readable:
                 plain = False
             arguments.append(leaf.argument)
         else:

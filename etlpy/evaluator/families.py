@@ -66,7 +66,12 @@ def _cudnn_obstacle(node: Node) -> str | None:
 def _small_product(node: Node, device: str) -> str | None:
     factors = factors_of(node)
     rows, depth, columns = factors.rows, factors.depth, factors.columns
-    limit = thresholds.BLAS_PRODUCT_SIZE if device == CPU else thresholds.CUBLAS_PRODUCT_SIZE
+    if device == CPU:
+        limit = thresholds.BLAS_PRODUCT_SIZE
+    elif node.dtype == FLOAT32:
+        limit = thresholds.CUBLAS_PRODUCT_SIZE
+    else:
+        limit = thresholds.TENSOR_CORE_PRODUCT_SIZE
     # A tile has nothing to fill its lanes with, or to share out, in a few long dot products.
     slender = depth > thresholds.TILE_DEPTH_PER_COLUMN * columns
     if rows * depth * columns >= limit or slender:

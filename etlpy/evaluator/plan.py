@@ -30,8 +30,10 @@ class Plan:
     hints: Hints
     refusals: list[Refusal]
     checks: list[Check]
+    devices: set[str]
+    """Where its steps run and its tensors have their homes."""
     shortcut: Runner | None = None
-    """Once a CPU plan is loaded: runs it on the arguments of its destination and its leaves."""
+    """Once loaded, if on one device: runs it on the arguments of the destination and leaves."""
 
     def __post_init__(self) -> None:
         self.may_warn = bool(self.refusals or self.hints.product_memos)
@@ -39,7 +41,7 @@ class Plan:
     @cached_property
     def runners(self) -> list[Runner]:
         runners = [step.routine.load() for step in self.steps]
-        if all(step.device == CPU for step in self.steps) and not (self.checks or self.is_timed):
+        if len(self.devices) == 1 and self.steps and not (self.checks or self.is_timed):
             self.shortcut = _chained(self.steps, runners, self.temporaries)
         return runners
 
@@ -55,11 +57,11 @@ def _chained(
         return runners[0]
     picks = [itemgetter(*step.writes, *step.reads) for step in steps]
     calls = list(zip(runners, picks, strict=True))
-    sizes, take = [node.layout.nbytes for node in temporaries], pool_on(CPU).take
+    sizes, device = [node.layout.nbytes for node in temporaries], steps[0].device
 
     def run(arguments: Sequence[Any]) -> None:
         slots = [*arguments[1:], arguments[0]]
-        blocks = list(map(take, sizes))
+        blocks = list(map(pool_on(device).take, sizes))
         for block in blocks:
             slots.append(block.address)
         for runner, pick in calls:
@@ -86,7 +88,8 @@ def plan_for(
 
     nodes = list(walk(*values))
     tensors = [node.layout for node in nodes if node.operation is TENSOR]
-    selector = Selector(settings, hints, tensors + [target.layout for target in targets])
+    homes = {layout.device for layout in tensors + [target.layout for target in targets]}
+    selector = Selector(settings, hints, homes)
     choices = {
         node: selector.choose(node, node.operation.family) for node in nodes if node.operands
     }
@@ -103,8 +106,11 @@ def plan_for(
     schedule = next(schedule for schedule in schedules if schedule.reads_before_writing)
 
     checks = [node.operation.precondition(node) for node in nodes if node.operation.precondition]
+    devices = homes | {step.device for step in schedule.steps}
     temporaries = [input_node(layout) for layout in schedule.temporaries]
-    return Plan(schedule.steps, temporaries, hints, selector.refusals, list(filter(None, checks)))
+    return Plan(
+        schedule.steps, temporaries, hints, selector.refusals, list(filter(None, checks)), devices
+    )
 
 
 def check_shape(value: Node, shape: Shape) -> None:

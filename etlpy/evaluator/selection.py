@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from etlpy.driver import gpu_obstacle
 from etlpy.evaluator.families import FAMILIES, Candidate, member
 from etlpy.evaluator.hints import Forcing, Hints
 from etlpy.evaluator.impl import Impl
-from etlpy.graph.layout import CPU, CUDA, Layout
+from etlpy.graph.layout import CPU, CUDA
 from etlpy.graph.node import Node
 
 
@@ -36,8 +35,8 @@ class Refusal(NamedTuple):
 
 
 class Selector:
-    def __init__(self, settings: Settings, hints: Hints, layouts: Sequence[Layout]) -> None:
-        """`layouts` are those of the assignment's tensors, its destinations included."""
+    def __init__(self, settings: Settings, hints: Hints, homes: set[str]) -> None:
+        """`homes` are the devices of the assignment's tensors, its destinations included."""
         self.refusals: list[Refusal] = []
         self._settings = settings
         self._by_family = {family: Forcing(impl, None) for family, impl in settings.forced}
@@ -49,7 +48,7 @@ class Selector:
             if not any(node.operation.family in families for node in nodes):
                 message = f"{forcing.impl.name} implements no operation of this expression."
                 self.refusals.append(Refusal(message, forcing.memo))
-        self.device = self._choose_device(layouts)
+        self.device = self._choose_device(homes)
 
     def choose(self, node: Node, family: str) -> Choice:
         forcing = self._by_node.get((node, family)) or self._by_family.get(family)
@@ -84,10 +83,10 @@ class Selector:
             return None
         return "the assignment is inside cpu()" if self._settings.cpu else gpu_obstacle()
 
-    def _choose_device(self, layouts: Sequence[Layout]) -> str:
+    def _choose_device(self, homes: set[str]) -> str:
         if self._settings.cpu:
             return CPU
-        if self._settings.gpu or any(layout.device == CUDA for layout in layouts):
+        if self._settings.gpu or CUDA in homes:
             return CUDA
         forced = [(family, forcing) for (_, family), forcing in self._by_node.items()]
         wants_gpu = any(

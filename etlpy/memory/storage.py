@@ -19,41 +19,40 @@ Region = tuple[int, Node]
 
 
 class Storage:
-    """The bytes from `low` to `high`.
+    """The bytes from `low` to `high`, as views address them.
 
-    Views address them as the host does if that is the home, and from zero otherwise. A device's
-    shift turns such an address into a real one there, so a buffer may be evicted and come back
-    elsewhere.
+    A device's shift turns such an address into a real one there. The home's is 0 unless its buffer
+    was evicted and came back elsewhere.
     """
 
     __slots__ = (
-        *("home", "low", "high", "shared", "on_gpu", "written", "latest", "writes", "views"),
+        *("home", "low", "high", "shared", "readable", "writable"),
+        *("written", "latest", "writes", "views"),
         *("_owners", "_shifts", "_stale", "_stale_span", "__weakref__"),
     )
 
-    def __init__(self, home: str, low: int, high: int, owner: object, shift: int = 0) -> None:
+    def __init__(self, home: str, low: int, high: int, owner: object) -> None:
         self.home = home
         self.low = low
         self.high = high
         # Another library can change a shared home unseen, so its mirror lasts one assignment.
         self.shared = False
-        self.on_gpu = home == CUDA
+        # Whether a kernel at home may use a view's address with no transfer and no change of flags.
+        self.readable = self.writable = True
         # When and where it was last written, and the same for earlier writes.
         self.written = 0
         self.latest: Region | None = None
         self.writes: dict[Region, int] = {}
         self.views: set[ref[View]] = set()
         self._owners = {home: owner}
-        self._shifts = {home: shift}
+        self._shifts = {home: 0}
         self._stale: str | None = None
         self._stale_span = (low, high)
 
     @classmethod
     def allocate(cls, byte_count: int, device: str) -> Storage:
         block = pool_on(device).take(byte_count)
-        if device == CPU:
-            return cls(CPU, block.address, block.address + byte_count, block)
-        return cls(CUDA, 0, byte_count, block, block.address)
+        return cls(device, block.address, block.address + byte_count, block)
 
     @property
     def owner(self) -> object:
@@ -90,7 +89,7 @@ class Storage:
                 gpu().download(host, remote, high - low)
             else:
                 gpu().upload(remote, host, high - low)
-            self._stale = None
+            self._mark(None)
         return self._shifts[device]
 
     def write(self, device: str, low: int, high: int, entirely: bool) -> int:
@@ -103,21 +102,34 @@ class Storage:
                     self.read(device)
             elif self._stale:
                 low, high = min(low, self._stale_span[0]), max(high, self._stale_span[1])
-            self._stale, self._stale_span = CUDA if device == CPU else CPU, (low, high)
+            self._stale_span = low, high
+            self._mark(CUDA if device == CPU else CPU)
+            if device == self.home and (low, high) == (self.low, self.high):
+                # Nothing in the mirror is of use now, and without it the warm path applies.
+                self._drop(CUDA if device == CPU else CPU)
         return self._shifts[device]
 
     def evict(self) -> None:
         """Free the GPU's copy, after saving what only it holds."""
-        if self.on_gpu:
+        if CUDA in self._shifts:
             self.read(CPU)
-            del self._owners[CUDA], self._shifts[CUDA]
-            self.on_gpu, self._stale = False, None
+            self._drop(CUDA)
+
+    def _drop(self, device: str) -> None:
+        del self._owners[device], self._shifts[device]
+        self._mark(None)
+        if device == CUDA:
             count("gpu:release")
+
+    def _mark(self, stale: str | None) -> None:
+        self._stale = stale
+        self.readable = self._shifts.get(self.home) == 0 and stale != self.home
+        self.writable = self.readable and len(self._shifts) == 1
 
     def _add_mirror(self, device: str) -> None:
         # The mirror keeps the home's alignment, which plans rely on.
         skew = self.low % FULL_ALIGNMENT
         block = self._owners[device] = pool_on(device).take(self.high - self.low + skew)
         self._shifts[device] = block.address + skew - self.low
-        self._stale, self._stale_span = device, (self.low, self.high)
-        self.on_gpu = True
+        self._stale_span = self.low, self.high
+        self._mark(device)

@@ -74,6 +74,7 @@ def _runner(work: Work) -> Runner:
 
     def run(addresses: Sequence[Any]) -> None:
         a, b, c = (addresses[i] for i in order)
+        gpu()
         with _lock:
             for a_offset, b_offset, c_offset in offsets:
                 cublas.gemm_strided_batched_ex_64(

@@ -50,8 +50,9 @@ def _bias_adder(work: Work) -> Runner:
 
     def run(addresses: Sequence[Any]) -> None:
         y, x, b = addresses
+        driver = gpu()
         if y != x:
-            gpu().copy(y, x, result.nbytes)
+            driver.copy(y, x, result.nbytes)
         with _lock:
             added = (one, biases.descriptor, ctypes.c_void_p(b))
             _call("cudnnAddTensor", _handle(), *added, one, whole.descriptor, ctypes.c_void_p(y))

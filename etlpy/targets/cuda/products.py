@@ -22,7 +22,7 @@ from etlpy.targets.cuda.indexing import NARROW_INDICES, Extent, access_along, ex
 from etlpy.targets.cuda.routine import CudaRoutine
 
 _MOST_LANES = 4
-_MOST_ROWS = 4
+_TINY_ROWS = 16
 
 
 class Factor(NamedTuple):
@@ -43,7 +43,6 @@ class Design(NamedTuple):
     """The elements of the inner axis that are loaded together."""
     depth: int | None
     """The inner extent, if it is short enough to unroll."""
-    ragged: bool
     narrow: bool
 
 
@@ -62,15 +61,14 @@ def lower(work: Work) -> CudaRoutine:
     *mapped, left, right = layouts
     (*batch, rows, columns), depth = layouts[0].shape, work.factors.depth
     widest = min(FULL_ALIGNMENT // arithmetic(work.product_dtype).itemsize, _MOST_LANES)
-    height, lanes = _tile_shape(rows, columns, widest)
-    step = gcd(depth, widest)
-    tiles = (*batch, ceil_divide(rows, height), ceil_divide(columns, lanes))
+    height, lanes, step = _tile_height(rows), gcd(columns, widest), gcd(depth, widest)
+    tiles = (*batch, ceil_divide(rows, height), columns // lanes)
     design = Design(
         Mapping.of(work, [access_along(layout, -1, lanes) for layout in mapped]),
         work.product_dtype,
         *(_factor(left, -2, -1, height, step), _factor(right, -1, -2, lanes, step), step),
         depth if depth <= thresholds.UNROLLED_DEPTH else None,
-        *(columns % lanes > 0, prod(tiles) < NARROW_INDICES),
+        prod(tiles) < NARROW_INDICES,
     )
     strides = tuple(layout.strides for layout in layouts)
     sizes = Sizes(prod(tiles), extents(tiles), rows, columns, depth, strides)
@@ -78,8 +76,9 @@ def lower(work: Work) -> CudaRoutine:
     return CudaRoutine(summary, Kernel(_emit, design, sizes, layouts), prod(tiles))
 
 
-def _tile_shape(rows: int, columns: int, widest: int) -> tuple[int, int]:
-    return ceil_divide(rows, ceil_divide(rows, _MOST_ROWS)), gcd(columns, widest)
+def _tile_height(rows: int) -> int:
+    """Tiny matrices need many threads to keep memory busy, and larger ones need fewer loads."""
+    return ceil_divide(rows, ceil_divide(rows, 2 if rows <= _TINY_ROWS else 8))
 
 
 def _factor(layout: Layout, outer: int, inner: int, count: int, step: int) -> Factor:
@@ -114,13 +113,12 @@ def _emit(code: Emitter, design: Design, sizes: Sizes[Value], operands: list[Val
             for start in range(0, design.depth, design.step):
                 accumulate(code.constant(start))
 
-        count = sizes.columns - column if design.ragged else None
         for offset in range(height):
             with code.when(row + offset < sizes.rows if offset else None):
                 places = design.epilogue.places(
                     operands, sizes.strides, [*batch, row + offset, column]
                 )
-                design.epilogue.emit(places, lanes, count, sums.result(offset, 0))
+                design.epilogue.emit(places, lanes, product=sums.result(offset, 0))
 
 
 def _read(
