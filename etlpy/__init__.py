@@ -1,5 +1,6 @@
 """Lazy array expressions, compiled to fused CPU and CUDA kernels that give NumPy's answers."""
 
+from etlpy import ml as ml
 from etlpy.arrays.assignment import *
 from etlpy.arrays.creation import *
 from etlpy.arrays.explanation import *

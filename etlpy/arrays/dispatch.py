@@ -9,14 +9,14 @@ from etlpy.arrays.assignment import assign
 from etlpy.arrays.building import by_value
 from etlpy.arrays.expression import Expr
 
-LAZY_UFUNCS: dict[np.ufunc, Callable[..., Expr]] = {}
+LAZY_UFUNCS: dict[np.ufunc, Callable[..., Any]] = {}
 
 
 def array_ufunc(_: Expr, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     function = LAZY_UFUNCS.get(ufunc) if method == "__call__" else None
     if function and not options:
         return function(*(each if _is_operand(each) else by_value(each) for each in inputs))
-    if function and list(options) == ["out"]:
+    if function and list(options) == ["out"] and ufunc.nout == 1:
         assign(options["out"][0], function(*inputs))
         return options["out"][0]
 

@@ -67,6 +67,8 @@ class Expr:
     __xor__: ClassVar[Binary]
     __lshift__: ClassVar[Binary]
     __rshift__: ClassVar[Binary]
+    __divmod__: ClassVar[Callable[[Expr, Any], tuple[Expr, Expr]]]
+    __rdivmod__: ClassVar[Callable[[Expr, Any], tuple[Expr, Expr]]]
     __lt__: ClassVar[Binary]
     __le__: ClassVar[Binary]
     __gt__: ClassVar[Binary]
@@ -75,6 +77,8 @@ class Expr:
     __ne__: ClassVar[Binary]  # type: ignore[assignment]
     __hash__: ClassVar[None] = None  # type: ignore[assignment]
     __array_ufunc__: ClassVar[Callable[..., Any]]
+    clip: ClassVar[Callable[..., Expr]]
+    round: ClassVar[Callable[..., Expr]]
     astype: ClassVar[Callable[[Expr, DTypeLike], Expr]]
 
     # Building a node is most of the time for small arrays: hence one slot, and no __init__.
@@ -230,6 +234,11 @@ class Expr:
 
     def __format__(self, specification: str) -> str:
         return format(self.peek(), specification) if specification else str(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """`copy` and `pickle` take the value, and never the addresses in the leaves."""
+        tensor = self if isinstance(self, Tensor) else self.eval()
+        return _restored, (tensor.peek().copy("K"), tensor.device, tensor.name)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -427,6 +436,12 @@ def expression_of(node: Node, leaves: tuple[Leaf, ...], mask: int, time: int) ->
     result = Expr()
     result.parts = node, leaves, mask, time
     return result
+
+
+def _restored(array: Array, device: str, name: str | None) -> Tensor:
+    view = transfer.copy_of(array, device)
+    view.name = name
+    return Tensor(view)
 
 
 def scalar(element: Array, leaf_type: type[Scalar] = Scalar) -> Expr:

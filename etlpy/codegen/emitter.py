@@ -162,6 +162,14 @@ class Emitter(ABC):
         memory.align = 64
         return Value(self, self.entry.ptrtoint(memory, llvm_type(INT64)), INT64)
 
+    def table(self, name: str, words: Sequence[int]) -> Value:
+        """The address of constant 64-bit words. Calls with one name share them."""
+        array = ir.ArrayType(llvm_type(INT64), len(words))
+        if name not in self.module.globals:
+            table = ir.GlobalVariable(self.module, array, name, self.address_space)
+            table.global_constant, table.linkage, table.initializer = True, "private", array(words)
+        return Value(self, self.builder.ptrtoint(self.module.globals[name], array.element), INT64)
+
     def gather(
         self, base: Value, offsets: Value, dtype: DType, alignment: int, count: Value | None
     ) -> Value:

@@ -40,9 +40,11 @@ class Program:
         for operation, operands, signature, parameters in self.instructions:
             assert operation.formula is not None
             arguments = [
-                values[number].astype(dtype).astype(arithmetic(dtype))
+                values[number].astype(dtype)
                 for number, dtype in zip(operands, signature, strict=False)
             ]
+            if operation.widens:
+                arguments = [each.astype(arithmetic(each.dtype)) for each in arguments]
             # Rounding after every node is what makes a fused result equal NumPy's.
             values.append(operation.formula(*arguments, **dict(parameters)).astype(signature[-1]))
         return [values[number] for number in self.results]

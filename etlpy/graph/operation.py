@@ -64,6 +64,8 @@ class Operation:
     """Roughly, vector instructions per element."""
     symbol: str | None = None
     """The Python operator that prints it."""
+    widens: bool = True
+    """Its formula gets a float16 as a float32. Those that work on the bits turn this off."""
     exact_shape: bool = False
     """At the root of an assignment it does not broadcast, as in ETL."""
     has_memo: bool = False

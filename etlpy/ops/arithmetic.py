@@ -10,7 +10,22 @@ from etlpy.graph.dtypes import native, supported
 from etlpy.graph.node import CAST
 from etlpy.ops.declare import elementwise
 
-__all__ = ["add", "subtract", "multiply", "divide", "negative", "positive", "abs", "sqrt", "astype"]
+__all__ = [
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "negative",
+    "positive",
+    "abs",
+    "sqrt",
+    "astype",
+    "conjugate",
+    "absolute",
+    "true_divide",
+    "conj",
+    "scale",
+]
 
 
 @elementwise(np.add, symbol="+")
@@ -61,10 +76,17 @@ def sqrt(x: Value) -> Value:
     return intrinsic("sqrt", x)
 
 
+@elementwise(np.conjugate, cost=0)
+def conjugate(x: Value) -> Value:
+    """The complex conjugate, which for a real number is itself."""
+    return x
+
+
 def astype(x: object, dtype: DTypeLike) -> Expr:
     """`x` converted to `dtype`, lazily."""
     return build(CAST, (x,), (("dtype", native(supported(dtype))),))
 
 
+absolute, true_divide, conj, scale = abs, divide, conjugate, multiply
 Expr.__abs__ = abs
 Expr.astype = astype

@@ -1,14 +1,18 @@
 """Comparisons, and choices between values."""
 
 from collections.abc import Callable
+from math import inf
 from operator import eq, ge, gt, le, lt, ne
+from typing import Any
 
 import numpy as np
 
+from etlpy.arrays.building import build, shared
+from etlpy.arrays.expression import Expr
 from etlpy.codegen import value as values
 from etlpy.codegen.value import Value
 from etlpy.graph.dtypes import BOOL
-from etlpy.graph.operation import OperandType, Signature, common_dtype
+from etlpy.graph.operation import OperandType, Operation, Signature, common_dtype
 from etlpy.ops.declare import elementwise
 
 __all__ = [
@@ -21,6 +25,11 @@ __all__ = [
     "maximum",
     "minimum",
     "where",
+    "fmax",
+    "fmin",
+    "clip",
+    "isclose",
+    "one_if",
 ]
 
 
@@ -89,3 +98,63 @@ def _where_types(_: OperandType, *choices: OperandType) -> Signature:
 def where(condition: Value, x: Value, y: Value) -> Value:
     """`x` where `condition` holds, and `y` elsewhere."""
     return values.where(condition, x, y)
+
+
+@elementwise(np.fmax, cost=2)
+def fmax(x: Value, y: Value) -> Value:
+    """The larger of each pair, passing over NaN."""
+    return values.where(y != y, x, values.greater(x, y))
+
+
+@elementwise(np.fmin, cost=2)
+def fmin(x: Value, y: Value) -> Value:
+    """The smaller of each pair, passing over NaN."""
+    return values.where(y != y, x, values.lesser(x, y))
+
+
+def _promoted(*types: OperandType) -> Signature:
+    return (common_dtype(*types),) * (len(types) + 1)
+
+
+def _clipped(x: Value, low: Value, high: Value) -> Value:
+    bounded = values.lesser(high, values.greater(low, x))
+    # This tests the bounds and not x, so scalar bounds cost nothing for each element.
+    return values.where(low != low, low, values.where(high != high, high, bounded))
+
+
+_CLIP = Operation("clip", _promoted, formula=_clipped, cost=4)
+
+
+def clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Expr:
+    """`minimum(maximum(x, a_min), a_max)`. A bound may be None, or be named `min` or `max`."""
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise ValueError("clip: the bounds are given twice. Use a_min and a_max, or min and max.")
+    x, low, high = shared(x), min if a_min is None else a_min, max if a_max is None else a_max
+    if x.dtype.kind in "iu":
+        # A Python integer beyond the dtype's range is no bound, rather than an overflow.
+        limits = np.iinfo(x.dtype)
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
+    if low is None:
+        return +x if high is None else minimum(x, high)
+    return maximum(x, low) if high is None else build(_CLIP, (x, low, high))
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Expr:
+    """`abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
+    a, b, rtol, atol = (x if type(x) in (int, float) else shared(x) for x in (a, b, rtol, atol))
+    if not isinstance(b, Expr):
+        b = float(b)
+    elif b.dtype.kind != "f":
+        b = b.astype(float)
+    close = less_equal(abs(a - b), atol + rtol * abs(b)) & (abs(b) < inf) | (a == b)
+    return close | (a != a) & (b != b) if equal_nan else close
+
+
+def one_if(x: Any, value: Any) -> Expr:
+    """1 where `x` equals `value` and 0 elsewhere, in the dtype of `x`."""
+    x = shared(x)
+    return equal(x, value).astype(x.dtype)
+
+
+Expr.clip = clip

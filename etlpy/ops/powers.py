@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,25 @@ import numpy as np
 from etlpy.arrays.building import Adopt, binary_builder, shared
 from etlpy.arrays.expression import Expr
 from etlpy.codegen.maths import powers
-from etlpy.codegen.value import Value, intrinsic
+from etlpy.codegen.value import Value, intrinsic, where
 from etlpy.graph.dtypes import BOOL
 from etlpy.graph.node import SCALAR, Node, apply
-from etlpy.graph.operation import Operation
+from etlpy.graph.operation import Operation, like
 from etlpy.ops.declare import Function, elementwise
 
-__all__ = ["power"]
+__all__ = [
+    "power",
+    "float_power",
+    "square",
+    "reciprocal",
+    "cbrt",
+    "hypot",
+    "invsqrt",
+    "invcbrt",
+    "pow_int",
+    "pow",
+    "pow_precise",
+]
 
 # The scalar exponents that get code of their own, each with its cost.
 _SHORTCUTS: dict[Any, tuple[Callable[[Value], Value], int]] = {
@@ -83,3 +96,61 @@ def power(x: Value, y: Value, *, exponent: float | None = None) -> Value:
     if exponent is not None:
         return _SHORTCUTS[exponent][0](x)
     return powers.power(x, y) if x.dtype.kind == "f" else powers.integer_power(x, y)
+
+
+@elementwise(np.float_power, cost=60)
+def float_power(x: Value, y: Value) -> Value:
+    """`x ** y` in float64."""
+    return powers.power(x, y)
+
+
+@elementwise(np.square)
+def square(x: Value) -> Value:
+    """`x * x`."""
+    return x * x
+
+
+@elementwise(np.reciprocal, cost=6)
+def reciprocal(x: Value) -> Value:
+    """`1 / x` in the dtype of `x`, so truncated for integers."""
+    if x.dtype.kind == "f":
+        return 1 / x
+    if x.dtype.kind == "u":
+        return x == 1
+    # For 0, NumPy converts an infinity, and this is what x86 makes of that.
+    infinite = np.iinfo(x.dtype).min if x.dtype.itemsize >= 4 else 0
+    return where(x == 0, infinite, where(abs(x) == 1, x, 0))
+
+
+@elementwise(np.cbrt, cost=30)
+def cbrt(x: Value) -> Value:
+    """The real cube root."""
+    return powers.cbrt(x)
+
+
+@elementwise(np.hypot, cost=14)
+def hypot(x: Value, y: Value) -> Value:
+    """`sqrt(x*x + y*y)`, without overflow or underflow on the way."""
+    return powers.hypot(x, y)
+
+
+@elementwise(like(np.sqrt), cost=14)
+def invsqrt(x: Value) -> Value:
+    """`1 / sqrt(x)`."""
+    return 1 / intrinsic("sqrt", x)
+
+
+@elementwise(like(np.cbrt), cost=36)
+def invcbrt(x: Value) -> Value:
+    """`1 / cbrt(x)`."""
+    return 1 / powers.cbrt(x)
+
+
+def pow_int(x: Any, n: int) -> Expr:
+    """`x ** n`, for a whole `n` of at least 0."""
+    if index(n) < 0:
+        raise ValueError(f"pow_int: the exponent {n} is negative. Use x ** {float(n)}.")
+    return power(x, index(n))
+
+
+pow = pow_precise = power

@@ -10,62 +10,75 @@ import mpmath as mp
 mp.mp.prec = 256
 
 Real = Any
-PRECISIONS = {"FLOAT32": 24, "FLOAT64": 53}
-EXPONENT_BITS = {"FLOAT32": 8, "FLOAT64": 11}
 GRID_POINTS = 400
 
 
+class Precision(NamedTuple):
+    name: str
+    bits: int
+    exponent_bits: int
+
+
+SINGLE, DOUBLE = Precision("FLOAT32", 24, 8), Precision("FLOAT64", 53, 11)
+
+
 class Series(NamedTuple):
-    """`function(x)` is approximated by `head(x) + factor(x) * P(x**power)` on `interval`."""
+    """A polynomial P, defined by an equation in x and mpmath's functions."""
 
-    meaning: str
-    function: Callable[[Real], Real]
-    head: Callable[[Real], Real]
-    factor: Callable[[Real], Real]
-    power: int
+    name: str
+    equation: str
     interval: tuple[float, float]
-    tolerances: dict[str, float]
+    tolerance: float
     """The relative error allowed, in units of one rounding. It decides the degree."""
+    weight: Callable[[Real], Real] = lambda x: 1
+    """How much of the relative error at x reaches the final result."""
 
 
-def both(tolerance: float) -> dict[str, float]:
-    return dict.fromkeys(PRECISIONS, tolerance)
+def all_series(precision: Precision) -> Iterator[Series]:
+    rounding = 2.0**-precision.bits
+    yield Series("EXP", "expm1(x) = x + x**2 * P(x)", (-0.3468, 0.3468), 0.3)
+    yield Series("COTH", "x * coth(x) = 1 + x**2 * P(x**2)", (0, 0.1734), 0.2)
+    yield Series("HALF_COTH", "x * coth(x / 2) = 2 + x**2 * P(x**2)", (0, 0.3468), 0.2)
+    if precision is SINGLE:
+        yield Series("LOG", "log1p(x) = x + x**2 * P(x)", (-0.25, 0.5), 0.7)
+    else:
+        yield Series("ATANH", "2 * atanh(x / 2) = x + x**3 * P(x**2)", (0, 0.4), 0.3)
+    # A power multiplies the relative error of this by the logarithm of its result.
+    largest_logarithm = 2 ** (precision.exponent_bits - 1) * 0.7
+    equation = "2 * atanh(x / 2) = x + x**3 / 12 + x**5 * P(x**2)"
+    yield Series("PRECISE_ATANH", equation, (0, 0.4), 0.3 / largest_logarithm)
+    # One step of Halley's method cubes the error of this.
+    yield Series("CBRT", "cbrt(x) = P(x)", (0.75, 1.5), mp.cbrt(rounding / 10) / rounding)
+    yield Series("SIN", "sin(x) = x + x**3 * P(x**2)", (0, 0.8), 0.3)
+    yield Series("COS", "cos(x) = 1 + x**2 * P(x**2)", (0, 0.8), 0.8)
+    yield Series("COT", "x * cot(x) = 1 + x**2 * P(x**2)", (0, 0.8), 0.3)
+    yield Series("ASIN", "asin(x) = x + x**3 * P(x**2)", (0, 0.5), 0.3)
+    yield Series("ATAN", "atan(x) = x + x**3 * P(x**2)", (0, 1), 0.4)
+
+    def erf_weight(x: Real) -> Real:
+        # The floor keeps the far end accurate enough for erf to round to 1 there.
+        return max(mp.erfc(x), 8 * rounding) * -mp.log(mp.erfc(x)) / mp.erf(x)
+
+    saturated = mp.sqrt(precision.bits * mp.ln2)
+    yield Series("ERF", "log(erfc(x)) = -x + x * P(x)", (0, saturated), 0.5, erf_weight)
 
 
-SERIES = {
-    "EXP": Series(
-        "exp(r) - 1 = r + r**2 P(r)",
-        *(mp.expm1, lambda r: r, lambda r: r**2, 1, (-0.3468, 0.3468), both(0.3)),
-    ),
-    "COTH": Series(
-        "r coth(r) = 1 + r**2 P(r**2)",
-        *(lambda r: r * mp.coth(r), lambda r: 1, lambda r: r**2, 2, (0, 0.1734), both(0.2)),
-    ),
-    "HALF_COTH": Series(
-        "r coth(r / 2) = 2 + r**2 P(r**2)",
-        *(lambda r: r * mp.coth(r / 2), lambda r: 2, lambda r: r**2, 2, (0, 0.3468), both(0.2)),
-    ),
-    "LOG": Series(
-        "log(1 + f) = f + f**2 P(f)",
-        *(mp.log1p, lambda f: f, lambda f: f**2, 1, (-0.25, 0.5), {"FLOAT32": 0.7}),
-    ),
-    "ATANH": Series(
-        "2 atanh(t / 2) = t + t**3 P(t**2)",
-        *(
-            lambda t: 2 * mp.atanh(t / 2),
-            lambda t: t,
-            lambda t: t**3,
-            2,
-            (0, 0.4),
-            {"FLOAT64": 0.3},
-        ),
-    ),
-    "PRECISE_ATANH": Series(
-        "2 atanh(t / 2) = t + t**3 / 12 + t**5 P(t**2)",
-        *(lambda t: 2 * mp.atanh(t / 2), lambda t: t + t**3 / 12, lambda t: t**5, 2, (0, 0.4)),
-        {"FLOAT32": 0.3 / 104, "FLOAT64": 0.3 / 745},
-    ),
-}
+def constants(precision: Precision) -> Iterator[tuple[str, str, list[Real]]]:
+    bits = precision.bits
+    short = bits - precision.exponent_bits
+    yield "LN2", "ln(2), and the error of that", split(mp.ln2, bits, bits)
+    exact = "so short that its product with an exponent is exact, and the positive rest"
+    for name, text, number in (("LN2", "ln(2)", mp.ln2), ("LOG10_2", "log10(2)", mp.log10(2))):
+        high = mp.floor(number * 2**short) / 2**short
+        yield f"{name}_SHORT", f"{text}, {exact}", [high, rounded(number - high, bits)]
+    yield "TWELFTH", "1 / 12, and the error of that", split(mp.mpf(1) / 12, bits, bits)
+    yield "HALF_PI", "pi / 2, as a sum", split(mp.pi / 2, bits, bits, bits)
+
+
+def two_over_pi_words(length: int = 20) -> list[int]:
+    """The whole part, then enough of the fraction for the largest float64."""
+    with mp.workprec(64 * (length + 1)):
+        return [int(mp.ldexp(2 / mp.pi, 64 * index)) % 2**64 for index in range(length)]
 
 
 def rounded(number: Real, bits: int) -> Real:
@@ -79,14 +92,6 @@ def split(number: Real, *widths: int) -> list[Real]:
     for bits in widths:
         parts.append(rounded(number - sum(parts), bits))
     return parts
-
-
-def constants(dtype: str) -> Iterator[tuple[str, str, list[Real]]]:
-    bits = PRECISIONS[dtype]
-    yield "LN2", "ln(2), and the error of that", split(mp.log(2), bits, bits)
-    short = split(mp.log(2), bits - EXPONENT_BITS[dtype], bits)
-    yield "LN2_SHORT", "The same, so short that its product with an exponent is exact", short
-    yield "TWELFTH", "1 / 12, and the error of that", split(mp.mpf(1) / 12, bits, bits)
 
 
 class Sample(NamedTuple):
@@ -127,15 +132,26 @@ def horner(terms: Sequence[Real], point: Real) -> Real:
     return total
 
 
-def fit(series: Series, dtype: str) -> list[Real]:
+def sample(series: Series, x: Real) -> Sample:
+    """The equation is linear in P, so trying P = 0 and P = 1 solves it."""
+    left, right = series.equation.split(" = ")
+
+    def evaluate(text: str, constant: int = 0) -> Real:
+        return eval(text, vars(mp), {"x": x, "P": lambda _: constant})
+
+    value, head = evaluate(left), evaluate(right)
+    factor = evaluate(right, 1) - head
+    point = x**2 if "P(x**2)" in right else x
+    return Sample(point, (value - head) / factor, factor / value * series.weight(x))
+
+
+def fit(series: Series, bits: int) -> list[Real]:
     """The shortest polynomial within the tolerance."""
-    bits, (start, stop) = PRECISIONS[dtype], series.interval
-    samples = []
-    for index in range(GRID_POINTS):
-        x = start + (stop - start) * mp.sinpi((index + 0.5) / GRID_POINTS / 2) ** 2
-        value, factor = series.function(x), series.factor(x)
-        samples.append(Sample(x**series.power, (value - series.head(x)) / factor, factor / value))
-    tolerance = series.tolerances[dtype] * 2.0**-bits
+    start, stop = series.interval
+    # Chebyshev's points crowd towards the ends, as the extremes of the error do.
+    shares = (mp.sinpi((index + 0.5) / GRID_POINTS / 2) ** 2 for index in range(GRID_POINTS))
+    samples = [sample(series, start + (stop - start) * share) for share in shares]
+    tolerance = series.tolerance * 2.0**-bits
     length = next(terms for terms in count(1) if remez(samples, terms)[1] < tolerance)
 
     # Each coefficient is rounded in turn, and the later ones are fitted again to make up for it.
@@ -147,13 +163,17 @@ def fit(series: Series, dtype: str) -> list[Real]:
     return terms
 
 
+def rows(numbers: Sequence[str], indent: int) -> Iterator[str]:
+    for start in range(0, len(numbers), 3):
+        yield " " * indent + " ".join(f"{number}," for number in numbers[start : start + 3])
+
+
 def source() -> Iterator[str]:
     tables: dict[tuple[str, str], dict[str, list[Real]]] = {}
-    for dtype in PRECISIONS:
-        for name, meaning, parts in constants(dtype):
-            tables.setdefault((name, meaning), {})[dtype] = parts
-    for name, series in SERIES.items():
-        tables[name, series.meaning] = {dtype: fit(series, dtype) for dtype in series.tolerances}
+    for precision in (SINGLE, DOUBLE):
+        fits = [(s.name, s.equation, fit(s, precision.bits)) for s in all_series(precision)]
+        for name, meaning, numbers in (*constants(precision), *fits):
+            tables.setdefault((name, meaning), {})[precision.name] = numbers
 
     yield '"""Generated by `python -m etlpy.codegen.maths.derive`. Constant terms come first."""\n'
     yield "from etlpy.graph.dtypes import FLOAT32, FLOAT64\n"
@@ -162,10 +182,12 @@ def source() -> Iterator[str]:
         yield f"\n# {meaning}\n{name} = {{"
         for dtype, numbers in table.items():
             yield f"    {dtype}: ("
-            for start in range(0, len(numbers), 3):
-                yield " " * 8 + " ".join(f"{float(each)!r}," for each in numbers[start : start + 3])
+            yield from rows([repr(float(number)) for number in numbers], 8)
             yield "    ),"
         yield "}"
+    yield "\n# The bits of 2 / pi, with the binary point after the first word\nTWO_OVER_PI = ("
+    yield from rows([f"0x{word:016X}" for word in two_over_pi_words()], 4)
+    yield ")"
 
 
 if __name__ == "__main__":

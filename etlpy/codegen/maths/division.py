@@ -3,7 +3,7 @@
 from math import inf
 
 from etlpy.codegen.emitter import Variable
-from etlpy.codegen.maths.floats import Format, amend, copysign, fma
+from etlpy.codegen.maths.floats import Format, amend, copysign, fma, unsigned
 from etlpy.codegen.value import Value, intrinsic, matched, where
 from etlpy.graph.dtypes import FLOAT32, FLOAT64
 
@@ -53,6 +53,15 @@ def fmod(x: Value, y: Value) -> Value:
             multiple.value *= where(out_of_reach(multiple.value), x.constant(reach), 1)
         rest.value = _short_remainder(rest.value, multiple.value)
     return copysign(_short_remainder(rest.value, divisor), x)
+
+
+def gcd(x: Value, y: Value) -> Value:
+    """Unsigned, by Euclid's algorithm."""
+    first, second = (Variable(unsigned(abs(each))) for each in matched(x, y))
+    with x.code.repeat(lambda: x.code.any(second.value != 0)):
+        dividend, divisor = first.value, second.value
+        first.value, second.value = where(divisor == 0, dividend, divisor), fmod(dividend, divisor)
+    return first.value
 
 
 def _short_remainder(x: Value, y: Value) -> Value:

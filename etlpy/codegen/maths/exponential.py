@@ -1,9 +1,10 @@
-"""Exponentials, and the functions that are ratios of them."""
+"""Exponentials, and the functions that are a step away from one."""
 
-from math import log
+from math import sqrt
 
 from etlpy.codegen.maths import coefficients
 from etlpy.codegen.maths.floats import (
+    LN2,
     Format,
     clamp,
     copysign,
@@ -14,19 +15,6 @@ from etlpy.codegen.maths.floats import (
 )
 from etlpy.codegen.value import Value, lesser, multiply_add
 
-LN2 = log(2)
-
-
-def vanishing(x: Value) -> float:
-    """Two to the minus this rounds to zero, and two to this overflows."""
-    form = Format.of(x)
-    return form.bias + form.fraction_bits + 2
-
-
-def saturating(x: Value) -> float:
-    """Two to this is so large that adding 1 or 2 leaves it unchanged."""
-    return Format.of(x).fraction_bits + 4
-
 
 def reduce(x: Value) -> tuple[Value, Value]:
     """The whole n and the r within ln(2) / 2 for which x = n ln(2) + r."""
@@ -35,15 +23,44 @@ def reduce(x: Value) -> tuple[Value, Value]:
     return n, multiply_add(n, -low, multiply_add(n, -high, x))
 
 
-def exp_near_zero(r: Value) -> Value:
+def _exp_near_zero(r: Value) -> Value:
     return multiply_add(multiply_add(polynomial(r, coefficients.EXP), r, 1), r, 1)
 
 
+def _expm1_near_zero(r: Value) -> Value:
+    return multiply_add(polynomial(r, coefficients.EXP), r * r, r)
+
+
 def exp(x: Value) -> Value:
-    """2**n times a polynomial in the reduced argument. 1.1 ULP."""
-    limit = vanishing(x) * LN2
+    """2**n times a polynomial in the reduced argument. 1.5 ULP."""
+    limit = Format.of(x).vanishing * LN2
     n, r = reduce(clamp(x, -limit, limit))
-    return scale(exp_near_zero(r), n)
+    return scale(_exp_near_zero(r), n)
+
+
+def exp2(x: Value) -> Value:
+    """As `exp`, with an exact reduction. 1.5 ULP."""
+    limit = Format.of(x).vanishing
+    x = clamp(x, -limit, limit)
+    n = nearest_integer(x, 1)
+    return scale(_exp_near_zero((x - n) * LN2), n)
+
+
+def expm1(x: Value) -> Value:
+    """2**n (expm1(r) + 1 - 2**-n). 2 ULP."""
+    form = Format.of(x)
+    n, r = reduce(clamp(x, -form.saturating * LN2, form.vanishing * LN2))
+    one = power_of_two(-lesser(n, form.saturating))
+    return copysign(scale(_expm1_near_zero(r) + (1 - one), n), x)
+
+
+def erf(x: Value) -> Value:
+    """-expm1(log(erfc|x|)), since one polynomial gives that logarithm everywhere. 2.5 ULP."""
+    saturated = sqrt((Format.of(x).fraction_bits + 1) * LN2)
+    magnitude = lesser(x.constant(saturated), abs(x))
+    n, r = reduce(multiply_add(polynomial(magnitude, coefficients.ERF), magnitude, -magnitude))
+    factor = power_of_two(n)
+    return copysign(multiply_add(_expm1_near_zero(r), factor, factor - 1), x)
 
 
 def sigmoid(x: Value) -> Value:
@@ -52,21 +69,9 @@ def sigmoid(x: Value) -> Value:
     exp(r) is (c + r) / (c - r) for c = r coth(r / 2). That even series converges much faster than
     the exponential's, and its division merges with the one that is needed anyway.
     """
-    n, r = reduce(clamp(x, -vanishing(x) * LN2, saturating(x) * LN2))
+    form = Format.of(x)
+    n, r = reduce(clamp(x, -form.vanishing * LN2, form.saturating * LN2))
     square = r * r
     even = multiply_add(polynomial(square, coefficients.HALF_COTH), square, 2)
     rising = scale(even + r, n)
     return rising / (rising + (even - r))
-
-
-def tanh(x: Value) -> Value:
-    """(exp(2x) - 1) / (exp(2x) + 1), with the exponential as a ratio, as in `sigmoid`. 2.6 ULP."""
-    magnitude = lesser(x.constant(saturating(x) * LN2 / 2), abs(x))
-    n = nearest_integer(magnitude, 2 / LN2)
-    # The function flattens faster than the error of this one-step reduction grows.
-    r = multiply_add(n, -LN2 / 2, magnitude)
-    square = r * r
-    rising = multiply_add(polynomial(square, coefficients.COTH), square, r) + 1
-    numerator = multiply_add(power_of_two(n, -1) - 0.5, rising, r)
-    # A denominator built on the numerator shares its errors, and is never the smaller.
-    return copysign(numerator / (numerator + multiply_add(r, -2, rising)), x)

@@ -1,7 +1,7 @@
 """What the functions are built from: the fields of a float, polynomials and rare corrections."""
 
 from collections.abc import Callable, Mapping, Sequence
-from math import inf, nan
+from math import inf, log, nan
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from etlpy.graph.dtypes import DType
 
 Table = Mapping[DType, Sequence[float]]
 
+LN2 = log(2)
 # Past this many terms, two interleaved chains of multiply-adds beat one that is twice as long.
 _LONGEST_CHAIN = 6
 
@@ -39,6 +40,16 @@ class Format(NamedTuple):
         return 2.0 ** (1 - self.bias)
 
     @property
+    def vanishing(self) -> int:
+        """Two to the minus this rounds to zero, and two to this overflows."""
+        return self.bias + self.fraction_bits + 2
+
+    @property
+    def saturating(self) -> int:
+        """Two to this is so large that adding 1 or 2 leaves it unchanged."""
+        return self.fraction_bits + 4
+
+    @property
     def rounder(self) -> float:
         """Adding this rounds a small number to an integer, and leaves that in the low bits."""
         return 1.5 * 2.0**self.fraction_bits
@@ -49,13 +60,15 @@ def unsigned(x: Value) -> Value:
     return x.view(np.dtype(f"u{x.dtype.itemsize}"))
 
 
-def sign_bit(x: Value) -> Value:
-    return x.bits & x.constant(-0.0).bits
-
-
 def copysign(magnitude: Operand, sign: Value) -> Value:
     magnitude, sign = matched(magnitude, sign)
-    return (magnitude.bits & ~sign.constant(-0.0).bits | sign_bit(sign)).view(sign.dtype)
+    top = sign.constant(-0.0).bits
+    return (magnitude.bits & ~top | sign.bits & top).view(sign.dtype)
+
+
+def flip_sign(x: Value, sign: Value) -> Value:
+    """`x`, negated where the top bit of `sign` is set."""
+    return (x.bits ^ sign.bits & x.constant(-0.0).bits).view(x.dtype)
 
 
 def clamp(x: Value, low: float, high: float) -> Value:
@@ -80,14 +93,19 @@ def polynomial(x: Value, table: Table) -> Value:
     """The table's coefficients start with the constant term."""
     terms = table[x.dtype]
     if len(terms) <= _LONGEST_CHAIN:
-        return _horner(x, terms)
+        return horner(x, terms)
     # The constant term comes last and alone, so that only one rounding is at its magnitude.
     square = x * x
-    rest = multiply_add(_horner(square, terms[2::2]), x, _horner(square, terms[1::2]))
+    rest = multiply_add(horner(square, terms[2::2]), x, horner(square, terms[1::2]))
     return multiply_add(rest, x, terms[0])
 
 
-def _horner(x: Value, terms: Sequence[float]) -> Value:
+def odd_series(x: Value, square: Value, table: Table) -> Value:
+    """`x + x**3 P(x**2)`."""
+    return multiply_add(polynomial(square, table), square * x, x)
+
+
+def horner(x: Value, terms: Sequence[float]) -> Value:
     total = x.constant(terms[-1])
     for term in reversed(terms[:-1]):
         total = multiply_add(total, x, term)

@@ -4,14 +4,17 @@ from math import inf, nan
 
 from etlpy.codegen.emitter import Variable
 from etlpy.codegen.maths import coefficients
-from etlpy.codegen.maths.exponential import LN2, vanishing
 from etlpy.codegen.maths.floats import (
+    LN2,
+    Format,
     amend,
     copysign,
     decompose,
     fma,
+    horner,
     nearest_integer,
     polynomial,
+    power_of_two,
     scale,
     unsigned,
 )
@@ -30,13 +33,13 @@ def integer_power(x: Value, y: Value) -> Value:
 
 
 def power(x: Value, y: Value) -> Value:
-    """exp(y log|x|), with the logarithm and the product carried in two floats each. 1.5 ULP."""
+    """exp(y log|x|), with the logarithm and the product carried in two floats each. 1.7 ULP."""
     x, y = matched(x, y)
     log_high, log_low = _precise_log(abs(x))
     high = y * log_high
     low = multiply_add(y, log_low, fma(y, log_high, -high))
     magnitude = _precise_exp(high, low)
-    in_range = abs(high) < (vanishing(x) + 1) * LN2
+    in_range = abs(high) < (Format.of(x).vanishing + 1) * LN2
 
     def with_special_cases() -> Value:
         result = where(in_range, magnitude, where(high < 0, 0, high * inf))
@@ -47,6 +50,38 @@ def power(x: Value, y: Value) -> Value:
         return where((y == 0) | (x == 1) | (x == -1) & (abs(y) == inf), 1, result)
 
     return amend(magnitude, ~in_range | (x < 0), with_special_cases)
+
+
+def cbrt(x: Value) -> Value:
+    """A short polynomial, then one step of Halley's method. 0.8 ULP."""
+    significand, exponent = decompose(abs(x))
+    third = nearest_integer(exponent, 1 / 3)
+    rest = multiply_add(third, -3, exponent)
+    cube = significand * power_of_two(rest)
+    # The parabola through 2**(rest / 3), since the rest is -1, 0 or 1.
+    up, down = 2 ** (1 / 3), 2 ** (-1 / 3)
+    factor = horner(rest, (1, (up - down) / 2, (up + down) / 2 - 1))
+    root = polynomial(significand, coefficients.CBRT) * factor
+    residual = multiply_add(root * root, -root, cube)
+    root = multiply_add(root, residual / multiply_add(residual, -2, cube * 3), root)
+    return where(abs(exponent) < inf, copysign(root * power_of_two(third), x), x)
+
+
+def hypot(x: Value, y: Value) -> Value:
+    """The plain formula, rescaled where the squares leave the normal range. 1.2 ULP."""
+    x, y = matched(x, y)
+    form = Format.of(x)
+    total = multiply_add(x, x, y * y)
+    tiny = total < form.smallest_normal * 2.0**form.saturating
+
+    def rescaled() -> Value:
+        shift = (form.bias + 1) * 3 // 4
+        factor = where(tiny, x.constant(2.0**shift), 2.0**-shift)
+        first, second = x * factor, y * factor
+        length = intrinsic("sqrt", multiply_add(first, first, second * second)) / factor
+        return where((abs(x) == inf) | (abs(y) == inf), inf, length)
+
+    return amend(intrinsic("sqrt", total), tiny | ~(total < inf), rescaled)
 
 
 def _precise_log(x: Value) -> tuple[Value, Value]:

@@ -1,0 +1,184 @@
+"""The sign, class, fields and neighbours of floats."""
+
+from collections.abc import Callable
+from math import inf, nan
+from typing import Any
+
+import numpy as np
+
+from etlpy.arrays.assignment import assign
+from etlpy.arrays.building import shared, unary_builder
+from etlpy.arrays.dispatch import LAZY_UFUNCS
+from etlpy.arrays.expression import Expr
+from etlpy.codegen.maths import floats
+from etlpy.codegen.value import Value, intrinsic, matched, where
+from etlpy.graph.dtypes import BOOL, FLOAT16, INT32, arithmetic
+from etlpy.graph.operation import OperandType, Operation, Signature, like
+from etlpy.ops import comparison
+from etlpy.ops.arithmetic import astype
+from etlpy.ops.declare import Function, elementwise
+
+__all__ = [
+    "sign",
+    "signbit",
+    "copysign",
+    "fabs",
+    "heaviside",
+    "isnan",
+    "isinf",
+    "isfinite",
+    "nan_to_num",
+    "nextafter",
+    "spacing",
+    "ldexp",
+    "frexp",
+    "modf",
+]
+
+
+@elementwise(np.sign, cost=5)
+def sign(x: Value) -> Value:
+    """-1, 0 or 1, or NaN for NaN."""
+    return where(x != x, x, (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype))
+
+
+@elementwise(np.signbit, widens=False)
+def signbit(x: Value) -> Value:
+    """Whether the sign bit is set, as it is for -0.0."""
+    return x.bits < 0
+
+
+@elementwise(np.copysign, widens=False)
+def copysign(x: Value, y: Value) -> Value:
+    """The magnitude of `x` with the sign of `y`."""
+    return floats.copysign(x, y)
+
+
+@elementwise(np.fabs)
+def fabs(x: Value) -> Value:
+    """The absolute value, as a float."""
+    return abs(x)
+
+
+@elementwise(np.heaviside, cost=5)
+def heaviside(x: Value, at_zero: Value) -> Value:
+    """0 below zero, 1 above it, and `at_zero` at it."""
+    return where(x == 0, at_zero, where(x != x, x, (x > 0).astype(x.dtype)))
+
+
+@elementwise(np.isnan)
+def isnan(x: Value) -> Value:
+    """Whether `x` is NaN."""
+    return x != x
+
+
+@elementwise(np.isinf, cost=2)
+def isinf(x: Value) -> Value:
+    """Whether `x` is infinite."""
+    return abs(x) == inf if x.dtype.kind == "f" else x.code.constant(False, BOOL, x.lanes)
+
+
+@elementwise(np.isfinite, cost=2)
+def isfinite(x: Value) -> Value:
+    """Whether `x` is neither infinite nor NaN."""
+    return abs(x) < inf if x.dtype.kind == "f" else x.code.constant(True, BOOL, x.lanes)
+
+
+def nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Expr:
+    """`x` with NaN replaced, and infinities too: by default, with the largest finite numbers."""
+    x = shared(x)
+    if x.dtype.kind != "f":
+        return x.astype(x.dtype) if copy else x
+    largest = np.finfo(x.dtype).max
+    result = x
+    for found, replacement in (
+        (isnan(x), nan),
+        (x == inf, largest if posinf is None else posinf),
+        (x == -inf, -largest if neginf is None else neginf),
+    ):
+        typed = replacement if type(replacement) in (int, float) else astype(replacement, x.dtype)
+        result = comparison.where(found, typed, result)
+    if copy:
+        return result
+    assign(x, result)
+    return x
+
+
+@elementwise(np.nextafter, widens=False, cost=12)
+def nextafter(x: Value, y: Value) -> Value:
+    """The float next to `x` in the direction of `y`."""
+    x, y = matched(x, y)
+    start, goal = _widened(x), _widened(y)
+    # Floats of one sign are ordered as their bits are.
+    neighbour = x.bits + where((start < goal) ^ (start < 0), x.bits.constant(1), -1)
+    smallest = floats.copysign(x.bits.constant(1).view(x.dtype), y)
+    result = where(start == 0, smallest, neighbour.view(x.dtype))
+    # Between zeros of opposite signs, NumPy's float16 stays and its other floats move.
+    result = where(start == goal, x if x.dtype == FLOAT16 else y, result)
+    return where((start != start) | (goal != goal), nan, result)
+
+
+@elementwise(np.spacing, widens=False, cost=7)
+def spacing(x: Value) -> Value:
+    """The step from `x` to the next float away from zero."""
+    start = _widened(x)
+    # NumPy's float16 alone looks upwards.
+    step = where(start < 0, x.bits.constant(-1), 1) if x.dtype == FLOAT16 else 1
+    neighbour = (where(start == 0, 0, x.bits) + step).view(x.dtype)
+    return where(abs(start) < inf, _widened(neighbour) - start, nan)
+
+
+def _widened(x: Value) -> Value:
+    return x.astype(arithmetic(x.dtype))
+
+
+@elementwise(np.ldexp, cost=12)
+def ldexp(x: Value, n: Value) -> Value:
+    """`x * 2**n`, rounded once."""
+    significand, exponent = floats.decompose(abs(x))
+    limit = floats.Format.of(x).vanishing
+    scaled = floats.scale(significand, floats.clamp(exponent + n.astype(x.dtype), -limit, limit))
+    return where(x != x, x, floats.copysign(scaled, x))
+
+
+def _fields(x: Value) -> tuple[Value, Value]:
+    significand, exponent = floats.decompose(abs(x))
+    regular, large = abs(exponent) < inf, significand >= 1
+    mantissa = floats.copysign(where(large, significand * 0.5, significand), x)
+    return where(regular, mantissa, x), where(regular, where(large, exponent + 1, exponent), 0)
+
+
+def _fraction(x: Value) -> Value:
+    return floats.copysign(where(abs(x) == inf, 0, x - intrinsic("trunc", x)), x)
+
+
+def _exponent_types(x: OperandType) -> Signature:
+    return _to_float(x)[0], INT32
+
+
+def _part(name: str, types: Any, formula: Callable[[Value], Value]) -> Function:
+    return unary_builder(Operation(name, types, formula=formula, cost=6))
+
+
+_to_float = like(np.fabs)
+_mantissa = _part("frexp_mantissa", _to_float, lambda x: _fields(x)[0])
+_exponent = _part("frexp_exponent", _exponent_types, lambda x: _fields(x)[1])
+_fractional_part = _part("modf_fraction", _to_float, _fraction)
+_whole_part = _part("modf_whole", _to_float, lambda x: intrinsic("trunc", x))
+
+
+def frexp(x: Any) -> tuple[Expr, Expr]:
+    """The mantissa, from 0.5 up to 1, and the exponent for which `x = mantissa * 2**exponent`."""
+    x = shared(x)
+    return _mantissa(x), _exponent(x)
+
+
+def modf(x: Any) -> tuple[Expr, Expr]:
+    """The fractional and the whole part, each with the sign of `x`."""
+    x = shared(x)
+    return _fractional_part(x), _whole_part(x)
+
+
+LAZY_UFUNCS.update({np.frexp: frexp, np.modf: modf})

@@ -1,0 +1,133 @@
+"""Circular and hyperbolic functions and their inverses, each within 4 ULP. Angles are radians."""
+
+from math import pi
+
+import numpy as np
+
+from etlpy.arrays.dispatch import LAZY_UFUNCS
+from etlpy.codegen.maths import hyperbolic, trigonometric
+from etlpy.codegen.value import Value
+from etlpy.ops.declare import elementwise
+
+__all__ = [
+    "sin",
+    "cos",
+    "tan",
+    "arcsin",
+    "arccos",
+    "arctan",
+    "arctan2",
+    "sinh",
+    "cosh",
+    "tanh",
+    "arcsinh",
+    "arccosh",
+    "arctanh",
+    "deg2rad",
+    "rad2deg",
+    "radians",
+    "degrees",
+    "asin",
+    "acos",
+    "atan",
+    "atan2",
+    "asinh",
+    "acosh",
+    "atanh",
+]
+
+
+@elementwise(np.sin, cost=22)
+def sin(x: Value) -> Value:
+    """The sine."""
+    return trigonometric.sin(x)
+
+
+@elementwise(np.cos, cost=22)
+def cos(x: Value) -> Value:
+    """The cosine."""
+    return trigonometric.cos(x)
+
+
+@elementwise(np.tan, cost=26)
+def tan(x: Value) -> Value:
+    """The tangent."""
+    return trigonometric.tan(x)
+
+
+@elementwise(np.arcsin, cost=24)
+def arcsin(x: Value) -> Value:
+    """The inverse sine, from -pi/2 to pi/2."""
+    return trigonometric.arcsin(x)
+
+
+@elementwise(np.arccos, cost=26)
+def arccos(x: Value) -> Value:
+    """The inverse cosine, from 0 to pi."""
+    return trigonometric.arccos(x)
+
+
+@elementwise(np.arctan, cost=22)
+def arctan(x: Value) -> Value:
+    """The inverse tangent, from -pi/2 to pi/2."""
+    return trigonometric.arctan(x)
+
+
+@elementwise(np.arctan2, cost=30)
+def arctan2(y: Value, x: Value) -> Value:
+    """The angle of the point (x, y), from -pi to pi."""
+    return trigonometric.arctan2(y, x)
+
+
+@elementwise(np.sinh, cost=24)
+def sinh(x: Value) -> Value:
+    """The hyperbolic sine."""
+    return hyperbolic.sinh(x)
+
+
+@elementwise(np.cosh, cost=24)
+def cosh(x: Value) -> Value:
+    """The hyperbolic cosine."""
+    return hyperbolic.cosh(x)
+
+
+@elementwise(np.tanh, cost=20)
+def tanh(x: Value) -> Value:
+    """The hyperbolic tangent."""
+    return hyperbolic.tanh(x)
+
+
+@elementwise(np.arcsinh, cost=50)
+def arcsinh(x: Value) -> Value:
+    """The inverse hyperbolic sine."""
+    return hyperbolic.arcsinh(x)
+
+
+@elementwise(np.arccosh, cost=44)
+def arccosh(x: Value) -> Value:
+    """The inverse hyperbolic cosine."""
+    return hyperbolic.arccosh(x)
+
+
+@elementwise(np.arctanh, cost=38)
+def arctanh(x: Value) -> Value:
+    """The inverse hyperbolic tangent."""
+    return hyperbolic.arctanh(x)
+
+
+@elementwise(np.deg2rad)
+def deg2rad(x: Value) -> Value:
+    """Degrees as radians."""
+    return x * (x.constant(pi) / 180)
+
+
+@elementwise(np.rad2deg)
+def rad2deg(x: Value) -> Value:
+    """Radians as degrees."""
+    return x * (180 / x.constant(pi))
+
+
+radians, degrees = deg2rad, rad2deg
+asin, acos, atan, atan2 = arcsin, arccos, arctan, arctan2
+asinh, acosh, atanh = arcsinh, arccosh, arctanh
+LAZY_UFUNCS.update({np.radians: radians, np.degrees: degrees})
