@@ -244,6 +244,12 @@ def test_a_refused_dtype_is_named_with_the_operation():
         etl.ones(2, bool) - etl.ones(2, bool)
 
 
+@pytest.mark.parametrize("count", [2, 4])
+def test_a_wrong_number_of_operands_is_refused_where_written(count):
+    with pytest.raises(TypeError, match=f"where takes 3 operands, not {count}"):
+        etl.where(*[etl.ones(2)] * count)
+
+
 def test_offsets_past_32_bits():
     # Only the few pages that are touched take up memory.
     sparse = np.zeros(2**32 + 1, "int8")[:: 2**30]

@@ -56,7 +56,8 @@ def elementwise(
         ELEMENTWISE[operation.name] = operation, ufunc
         parameters = inspect.signature(formula).parameters.values()
         names = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
-        make = partial(builder or _BUILDERS.get(len(names), _general_builder), operation)
+        usual = _BUILDERS.get(len(names), partial(_general_builder, arity=len(names)))
+        make = partial(builder or usual, operation)
         function = publish(make, operation.symbol, ufunc, len(names))
         update_wrapper(function, formula, ("__module__", "__name__", "__qualname__", "__doc__"), ())
         operands = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
@@ -95,8 +96,13 @@ def _add_operators(symbol: str, sharing: Function, copying: Function) -> None:
         setattr(Expr, f"__{prefix}{_METHODS[symbol]}__", method)
 
 
-def _general_builder(operation: Operation, adopt: Adopt = shared) -> Function:
-    return lambda *operands: build(operation, operands, (), adopt)
+def _general_builder(operation: Operation, adopt: Adopt = shared, *, arity: int) -> Function:
+    def general(*operands: Any) -> Expr:
+        if len(operands) != arity:
+            raise TypeError(f"{operation.name} takes {arity} operands, not {len(operands)}.")
+        return build(operation, operands, (), adopt)
+
+    return general
 
 
 _BUILDERS: dict[int, Callable[..., Function]] = {1: unary_builder, 2: binary_builder}
