@@ -1,6 +1,8 @@
 """Making tensors, viewing them, and reading them back."""
 
+import copy
 import gc
+import pickle
 import weakref
 
 import numpy as np
@@ -72,8 +74,11 @@ def test_asarray_shares_memory_both_ways():
 
 
 @pytest.mark.parametrize(
-    "copy",
+    "duplicated",
     [
+        copy.copy,
+        copy.deepcopy,
+        lambda tensor: copy.copy(tensor * 1),
         etl.array,
         np.array,
         etl.Tensor.copy,
@@ -82,11 +87,17 @@ def test_asarray_shares_memory_both_ways():
         lambda tensor: etl.asarray(tensor, "float32"),
     ],
 )
-def test_a_copy_is_made_at_once(copy, device):
+def test_a_copy_is_made_at_once(duplicated, device):
     tensor = etl.ones(3, device=device)
-    duplicate = copy(tensor)
+    duplicate = duplicated(tensor)
     tensor.fill(2)
     assert (duplicate.tolist(), tensor.tolist()) == ([1, 1, 1], [2, 2, 2])
+
+
+def test_pickling_keeps_the_elements_the_home_and_the_name(device):
+    tensor = pickle.loads(pickle.dumps(etl.array(BLOCK.T, device=device, name="w")))
+    assert (tensor.device, tensor.name) == (device, "w")
+    assert_same(tensor, BLOCK.T)
 
 
 def test_memory_given_to_numpy_outlives_its_tensor():
