@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 import pytest
-from support import DTYPES, FLOATS, INTEGERS, assert_same, special_values, tensors
+from support import DTYPES, FLOATS, INTEGERS, assert_same, in_new_process, special_values, tensors
 
 import etlpy as etl
 
@@ -72,6 +72,18 @@ def test_ldexp(dtype, impl, rng):
         np.resize(special_values("i8"), x.size),
     ):
         assert_same(etl.ldexp(x, n), np.ldexp(x, n))
+
+
+def check_exact_float_functions():
+    with np.errstate(all="ignore"):
+        for dtype in FLOATS:
+            test_division(dtype, None)
+            test_the_fields_of_floats(dtype, None)
+            test_ldexp(dtype, None, np.random.default_rng(0))
+
+
+def test_exact_float_functions_need_no_special_instructions():
+    in_new_process(check_exact_float_functions, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
 
 
 @pytest.mark.parametrize("name", ["power", "remainder", "gcd", "arctan2", "hypot", "nextafter"])

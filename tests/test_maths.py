@@ -150,6 +150,11 @@ def test_accuracy_without_fma():
     in_new_process(check_all_accuracies, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
 
 
+def test_huge_angles_find_their_table_on_the_gpu(gpu):
+    with etl.gpu():
+        check_accuracy("sin", "float64")
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", ["log", "sin", "power", "hypot"])
 def test_a_rare_path_changes_no_neighbour(name, dtype, impl):

@@ -75,6 +75,10 @@ class Emitter(ABC):
         """Run the block if `condition` holds, or always if there is none."""
         return nullcontext() if condition is None else self.builder.if_then(condition.ir)
 
+    def rarely(self, condition: Value) -> AbstractContextManager[object]:
+        """Run the block if `condition` holds in some lane. Registers go to the code around it."""
+        return self.builder.if_then(self.any(condition).ir, likely=False)
+
     def either(
         self, condition: Value
     ) -> AbstractContextManager[Sequence[AbstractContextManager[None]]]:

@@ -137,10 +137,7 @@ def _widened(x: Value) -> Value:
 @elementwise(np.ldexp, cost=12)
 def ldexp(x: Value, n: Value) -> Value:
     """`x * 2**n`, rounded once."""
-    significand, exponent = floats.decompose(abs(x))
-    limit = floats.Format.of(x).vanishing
-    scaled = floats.scale(significand, floats.clamp(exponent + n.astype(x.dtype), -limit, limit))
-    return where(x != x, x, floats.copysign(scaled, x))
+    return floats.ldexp(x, n.astype(x.dtype))
 
 
 def _fields(x: Value) -> tuple[Value, Value]:

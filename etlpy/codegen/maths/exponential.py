@@ -32,14 +32,14 @@ def _expm1_near_zero(r: Value) -> Value:
 
 
 def exp(x: Value) -> Value:
-    """2**n times a polynomial in the reduced argument. 1.5 ULP."""
+    """2**n times a polynomial in the reduced argument. 1.2 ULP."""
     limit = Format.of(x).vanishing * LN2
     n, r = reduce(clamp(x, -limit, limit))
     return scale(_exp_near_zero(r), n)
 
 
 def exp2(x: Value) -> Value:
-    """As `exp`, with an exact reduction. 1.5 ULP."""
+    """As `exp`, with an exact reduction. 1.3 ULP."""
     limit = Format.of(x).vanishing
     x = clamp(x, -limit, limit)
     n = nearest_integer(x, 1)
@@ -47,7 +47,7 @@ def exp2(x: Value) -> Value:
 
 
 def expm1(x: Value) -> Value:
-    """2**n (expm1(r) + 1 - 2**-n). 2 ULP."""
+    """2**n (expm1(r) + 1 - 2**-n). 2.1 ULP."""
     form = Format.of(x)
     n, r = reduce(clamp(x, -form.saturating * LN2, form.vanishing * LN2))
     one = power_of_two(-lesser(n, form.saturating))
@@ -55,7 +55,7 @@ def expm1(x: Value) -> Value:
 
 
 def erf(x: Value) -> Value:
-    """-expm1(log(erfc|x|)), since one polynomial gives that logarithm everywhere. 2.5 ULP."""
+    """-expm1(log(erfc|x|)), since one polynomial gives that logarithm everywhere. 2.1 ULP."""
     saturated = sqrt((Format.of(x).fraction_bits + 1) * LN2)
     magnitude = lesser(x.constant(saturated), abs(x))
     n, r = reduce(multiply_add(polynomial(magnitude, coefficients.ERF), magnitude, -magnitude))

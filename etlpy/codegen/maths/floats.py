@@ -84,7 +84,7 @@ def fma(first: Operand, second: Operand, addend: Operand) -> Value:
 def amend(usual: Value, rare: Value, correct: Callable[[], Value]) -> Value:
     """`where(rare, correct(), usual)`, at the cost of a branch when no lane is rare."""
     result = Variable(usual.splat(max(usual.lanes, rare.lanes)))
-    with usual.code.when(usual.code.any(rare)):
+    with usual.code.rarely(rare):
         result.value = where(rare, correct(), usual)
     return result.value
 
@@ -125,9 +125,14 @@ def power_of_two(exponent: Value, offset: int = 0) -> Value:
     return (biased.bits << form.fraction_bits).view(exponent.dtype)
 
 
+def scale_normal(x: Value, exponent: Value) -> Value:
+    """`x * 2**exponent`, for a whole `exponent` within the normal range."""
+    scaled = x.code.special("scale", x, exponent)
+    return x * power_of_two(exponent) if scaled is None else scaled
+
+
 def scale(x: Value, exponent: Value) -> Value:
     """`x * 2**exponent`, for `x` near 1 and a whole `exponent` within twice the normal range."""
-    x, exponent = matched(x, exponent)
     if (scaled := x.code.special("scale", x, exponent)) is not None:
         return scaled
     # Two factors reach subnormals and infinity, and only the second can round.
@@ -136,6 +141,17 @@ def scale(x: Value, exponent: Value) -> Value:
     for biased in (both >> 1, both - (both >> 1)):
         x *= (biased << form.fraction_bits).view(x.dtype)
     return x
+
+
+def ldexp(x: Value, exponent: Value) -> Value:
+    """`x * 2**exponent` rounded once, for any `x` and any whole `exponent`."""
+    x, exponent = matched(x, exponent)
+    if (scaled := x.code.special("scale", x, exponent)) is not None:
+        return scaled
+    significand, own_exponent = decompose(abs(x))
+    limit = Format.of(x).vanishing
+    scaled = scale(significand, clamp(own_exponent + exponent, -limit, limit))
+    return where(x != x, x, copysign(scaled, x))
 
 
 def decompose(x: Value) -> tuple[Value, Value]:
@@ -152,7 +168,7 @@ def decompose(x: Value) -> tuple[Value, Value]:
 
     normal, bias = Variable(x), Variable(x.constant(form.bias))
     is_normal = (x >= form.smallest_normal) & (x < inf)
-    with code.when(code.any(~is_normal)):
+    with code.rarely(~is_normal):
         subnormal = (x > 0) & (x < inf)
         special = where(x == 0, inf, where(x > 0, -x, nan))
         lifted = where(subnormal, x * 2.0**form.fraction_bits, 1)

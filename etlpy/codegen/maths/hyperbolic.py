@@ -19,12 +19,12 @@ from etlpy.codegen.value import Value, intrinsic, lesser, multiply_add, where
 
 
 def sinh(x: Value) -> Value:
-    """By the addition theorem, from the even and odd halves of exp's polynomial. 2 ULP."""
+    """By the addition theorem, from the even and odd halves of exp's polynomial. 2.2 ULP."""
     return copysign(_half_sum_of_exponentials(x, -1), x)
 
 
 def cosh(x: Value) -> Value:
-    """As `sinh`. 1.5 ULP."""
+    """As `sinh`. 2.1 ULP."""
     return _half_sum_of_exponentials(x, 1)
 
 
@@ -54,14 +54,14 @@ def tanh(x: Value) -> Value:
 
 
 def arcsinh(x: Value) -> Value:
-    """log(x + sqrt(x**2 + 1)), rearranged for log1p so that nothing cancels. 2 ULP."""
+    """log(x + sqrt(x**2 + 1)), rearranged for log1p so that nothing cancels. 2.1 ULP."""
     magnitude, square = abs(x), x * x
     excess = magnitude + square / (intrinsic("sqrt", square + 1) + 1)
     return copysign(_log1p_near_double(magnitude, excess), x)
 
 
 def arccosh(x: Value) -> Value:
-    """log(x + sqrt(x**2 - 1)), rearranged likewise. 2.5 ULP."""
+    """log(x + sqrt(x**2 - 1)), rearranged likewise. 2.7 ULP."""
     above = x - 1
     excess = above + intrinsic("sqrt", multiply_add(above, above, above + above))
     return where(x < 1, nan, _log1p_near_double(x, excess))
@@ -75,6 +75,6 @@ def _log1p_near_double(x: Value, excess: Value) -> Value:
 
 
 def arctanh(x: Value) -> Value:
-    """log1p(2x / (1 - x)) / 2. 2.5 ULP."""
+    """log1p(2x / (1 - x)) / 2. 2.7 ULP."""
     magnitude = abs(x)
     return copysign(log1p((magnitude + magnitude) / (1 - magnitude)) * 0.5, x)

@@ -20,19 +20,19 @@ def log1p_near_zero(f: Value) -> Value:
 
 
 def log(x: Value) -> Value:
-    """The exponent times ln(2), plus a series in the significand. 1.5 ULP."""
+    """The exponent times ln(2), plus a series in the significand. 1.6 ULP."""
     significand, exponent = decompose(x)
     return multiply_add(exponent, LN2, log1p_near_zero(significand - 1))
 
 
 def log2(x: Value) -> Value:
-    """As `log`. 2.5 ULP, and exact at powers of two."""
+    """As `log`. 3 ULP, and exact at powers of two."""
     significand, exponent = decompose(x)
     return multiply_add(log1p_near_zero(significand - 1), 1 / LN2, exponent)
 
 
 def log10(x: Value) -> Value:
-    """As `log`, with the exponent's share kept exact so that powers of ten are too. 2.5 ULP."""
+    """As `log`, with the exponent's share kept exact so that powers of ten are too. 3.3 ULP."""
     significand, exponent = decompose(x)
     high, low = coefficients.LOG10_2_SHORT[x.dtype]
     rest = multiply_add(log1p_near_zero(significand - 1), math.log10(math.e), exponent * low)
@@ -40,7 +40,7 @@ def log10(x: Value) -> Value:
 
 
 def log1p(x: Value) -> Value:
-    """`log(1 + x)`, plus what the rounding of that sum lost. 1.8 ULP."""
+    """`log(1 + x)`, plus what the rounding of that sum lost. 1.6 ULP."""
     total = x + 1
     # The quotient is NaN just where the logarithm is infinite, and any number will do there.
     lost = greater((x - (total - 1)) / total, -1)

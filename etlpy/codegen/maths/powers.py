@@ -14,8 +14,8 @@ from etlpy.codegen.maths.floats import (
     horner,
     nearest_integer,
     polynomial,
-    power_of_two,
     scale,
+    scale_normal,
     unsigned,
 )
 from etlpy.codegen.value import Value, intrinsic, matched, multiply_add, where
@@ -53,18 +53,19 @@ def power(x: Value, y: Value) -> Value:
 
 
 def cbrt(x: Value) -> Value:
-    """A short polynomial, then one step of Halley's method. 0.8 ULP."""
+    """A short polynomial, then one step of Halley's method. 1 ULP."""
     significand, exponent = decompose(abs(x))
     third = nearest_integer(exponent, 1 / 3)
     rest = multiply_add(third, -3, exponent)
-    cube = significand * power_of_two(rest)
+    cube = scale_normal(significand, rest)
     # The parabola through 2**(rest / 3), since the rest is -1, 0 or 1.
     up, down = 2 ** (1 / 3), 2 ** (-1 / 3)
     factor = horner(rest, (1, (up - down) / 2, (up + down) / 2 - 1))
     root = polynomial(significand, coefficients.CBRT) * factor
     residual = multiply_add(root * root, -root, cube)
     root = multiply_add(root, residual / multiply_add(residual, -2, cube * 3), root)
-    return where(abs(exponent) < inf, copysign(root * power_of_two(third), x), x)
+    # Zeros, infinities and NaN have no finite exponent, and are their own roots.
+    return where(rest == rest, copysign(scale_normal(root, third), x), x)
 
 
 def hypot(x: Value, y: Value) -> Value:

@@ -28,7 +28,7 @@ def reduce(angle: Value) -> tuple[Value, Value]:
     angles, quadrants, rests = Variable(angle), Variable(rounded.bits), Variable(r)
     large = _LARGE[angle.dtype]
     # The lanes rotate past one copy of the long method, which keeps the kernel quick to compile.
-    with code.when(code.any(angle >= large)), code.loop(0, code.constant(angle.lanes)):
+    with code.rarely(angle >= large), code.loop(0, code.constant(angle.lanes)):
         first, quadrant, rest = (Variable(v.value.lane(0)) for v in (angles, quadrants, rests))
         with code.when(first.value >= large):
             turns, remainder = _reduce_large(first.value.astype(FLOAT64))

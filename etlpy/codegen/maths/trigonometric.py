@@ -8,12 +8,12 @@ from etlpy.codegen.value import Value, greater, intrinsic, lesser, matched, mult
 
 
 def sin(x: Value) -> Value:
-    """The sine's or the cosine's polynomial, as the quadrant has it. 1.5 ULP."""
+    """The sine's or the cosine's polynomial, as the quadrant has it. 1.9 ULP."""
     return flip_sign(_sine(*quadrants.reduce(abs(x))), x)
 
 
 def cos(x: Value) -> Value:
-    """The sine, a quarter turn on. 1.5 ULP."""
+    """The sine, a quarter turn on. 2 ULP."""
     quadrant, r = quadrants.reduce(abs(x))
     return _sine(quadrant + 1, r)
 
@@ -34,13 +34,13 @@ def tan(x: Value) -> Value:
 
 
 def arcsin(x: Value) -> Value:
-    """A polynomial up to 1/2, and the half-angle formula beyond. 2.5 ULP."""
+    """A polynomial up to 1/2, and the half-angle formula beyond. 2.4 ULP."""
     outer, angle = _folded_arcsin(x)
     return copysign(where(outer, multiply_add(angle, -2, pi / 2), angle), x)
 
 
 def arccos(x: Value) -> Value:
-    """As `arcsin`. 1.5 ULP."""
+    """As `arcsin`. 1.3 ULP."""
     outer, angle = _folded_arcsin(x)
     from_end = where(x < 0, multiply_add(angle, -2, pi), angle + angle)
     return where(outer, from_end, pi / 2 - copysign(angle, x))
@@ -56,14 +56,14 @@ def _folded_arcsin(x: Value) -> tuple[Value, Value]:
 
 
 def arctan(x: Value) -> Value:
-    """A polynomial in x or in 1 / x, whichever is within 1. 2 ULP."""
+    """A polynomial in x or in 1 / x, whichever is within 1. 2.9 ULP."""
     magnitude = abs(x)
     steep = magnitude > 1
     return copysign(_first_quadrant(steep, where(steep, 1 / magnitude, magnitude)), x)
 
 
 def arctan2(y: Value, x: Value) -> Value:
-    """As `arctan`, on the ratio of the shorter side to the longer. 2.5 ULP."""
+    """As `arctan`, on the ratio of the shorter side to the longer. 2.9 ULP."""
     y, x = matched(y, x)
     rise, run = abs(y), abs(x)
     # Two zeros or two infinities have an angle, though no ratio.
