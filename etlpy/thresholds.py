@@ -20,6 +20,16 @@ WRITE_LOG_REGIONS = 256
 # A subexpression of this cost is stored if fusing it would recompute this many elements.
 STORED_COST = 8
 STORED_ELEMENTS = 8192
+# Any subexpression is stored if it is read at more indices than this, to bound the size of code.
+FUSED_READS = 32
+# The most boxes that concatenations may cut one pass into.
+FUSED_PIECES = 64
+
+# A reduction with fewer results than this is split into chunks of about so many elements.
+CPU_ENOUGH_ROWS, CPU_CHUNK_ELEMENTS = 64, 16384
+GPU_ENOUGH_ROWS, GPU_CHUNK_ELEMENTS = 2048, 4096
+# The fewest rows in a chunk of a reduction down columns.
+CHUNK_ROWS = 32
 
 # The work that repays one more thread, in nanoseconds.
 THREAD_NANOSECONDS = 1200

@@ -18,7 +18,7 @@ from etlpy.counters import count
 from etlpy.evaluator.plan import plan_for
 from etlpy.graph.dtypes import INT64
 from etlpy.targets.cpu import host, loader
-from etlpy.targets.cuda import cublas, cudnn, routine
+from etlpy.targets.cuda import cublas, cudnn, routine, rows
 from etlpy.targets.cuda.emitter import CudaEmitter
 
 POISON = 0xA5
@@ -122,6 +122,8 @@ def connected_to(connect):
 def simulated_gpu():
     with connected_to(cache(SimulatedDriver)) as patch:
         patch.setattr(routine, "_function", compiled_for_the_cpu)
+        # Simulated threads run one after another, so they cannot form teams.
+        patch.setattr(rows, "WARP_THREADS", 1)
         for library in (cublas, cudnn):
             patch.setattr(library, "obstacle", lambda: "the GPU is simulated")
         yield

@@ -10,11 +10,12 @@ import numpy as np
 from etlpy.arrays.building import build, shared
 from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value, expression_of
 from etlpy.arrays.foreign import destination_array
+from etlpy.arrays.views import has_family, writable
 from etlpy.errors import ShapeError
 from etlpy.evaluator.execution import assign_all, assign_one
 from etlpy.evaluator.plan import result_node
 from etlpy.graph.dtypes import DType
-from etlpy.graph.node import GROUP
+from etlpy.graph.structural import GROUP
 from etlpy.memory import sharing
 from etlpy.memory.leaves import View, labels
 
@@ -76,6 +77,7 @@ def formula(expression: Any) -> Expr:
 def update(target: Expr, result: Expr, symbol: str) -> Expr:
     """Finish `target symbol= operand`, given `result = target symbol operand`."""
     is_tensor, old, new = isinstance(target, Tensor), target.parts[0], result.parts[0]
+    is_tensor = is_tensor or has_family(target)
     if not (is_tensor or old.shape):
         # NumPy would have made a scalar, and those are replaced rather than changed.
         return result
@@ -95,7 +97,7 @@ def update(target: Expr, result: Expr, symbol: str) -> Expr:
 
 def _view_of(destination: Any) -> View:
     if isinstance(destination, Expr):
-        return destination.writable().view
+        return writable(destination).view
     return sharing.wrap(destination_array(destination))
 
 

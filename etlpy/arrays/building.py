@@ -17,13 +17,14 @@ from etlpy import thresholds
 from etlpy.arrays import transfer
 from etlpy.arrays.expression import LIVE, STALE, Expr, Tensor, expression_of, scalar
 from etlpy.arrays.foreign import host_array
-from etlpy.graph.dtypes import BOOL, DType
-from etlpy.graph.layout import CPU
-from etlpy.graph.node import GROUP, Node, compose
+from etlpy.graph.dtypes import BOOL, INT32, INT64, DType
+from etlpy.graph.layout import CPU, RAMP, Layout, Shape
+from etlpy.graph.node import Node, compose, input_node
 from etlpy.graph.operation import Operation, Parameters
+from etlpy.graph.structural import GROUP
 from etlpy.memory import sharing
 from etlpy.memory.history import clock
-from etlpy.memory.leaves import Leaf, Memo, Origin, Scalar
+from etlpy.memory.leaves import Leaf, Memo, Origin, Ramp, Scalar
 
 # Turns an array of another library into an expression.
 Adopt = Callable[[Any], Expr]
@@ -42,6 +43,19 @@ _compose = lru_cache(thresholds.CACHE_ENTRIES)(compose)
 
 def shared(data: Any) -> Expr:
     return data if isinstance(data, Expr) else Tensor(sharing.wrap(host_array(data)))
+
+
+def operand_of(data: Any) -> Expr:
+    """As `shared`, but a number is passed to kernels as an argument."""
+    return data if isinstance(data, Expr) else _adopted(data, shared)
+
+
+def ramp(shape: Shape, steps: Sequence[int]) -> Expr:
+    """The integers `sum(index * steps)`, which take no memory."""
+    strides = tuple(step * (extent > 1) for extent, step in zip(shape, steps, strict=True))
+    fits = sum(abs(step) * extent for extent, step in zip(shape, strides, strict=True)) < 2**31
+    node = input_node(Layout(shape, strides, INT32 if fits else INT64, RAMP))
+    return expression_of(node, (Ramp.of(0),), 0, LIVE)
 
 
 def by_value(data: Any) -> Expr:

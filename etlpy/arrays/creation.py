@@ -44,7 +44,7 @@ def asarray(
         if device in (None, CPU):
             return _named(sharing.wrap(host_array(data, dtype)), name)
     elif isinstance(data, Tensor) and _matches(data, dtype, device):
-        return data if name is None else _named(data.view.derive(lambda same: same), name)
+        return data if name is None else _named(data.view.derive(np.asarray, ()), name)
     return array(data, dtype, device=device, name=name)
 
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Self, TypeAlias
+from collections.abc import Callable
+from typing import Any
 from weakref import ref
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from etlpy.arrays import indexing, transfer
+from etlpy.arrays import transfer
 from etlpy.arrays.foreign import host_array
+from etlpy.arrays.methods import Methods
 from etlpy.errors import StaleError
-from etlpy.evaluator.execution import assign_one, evaluate
+from etlpy.evaluator.execution import evaluate, evaluate_element
 from etlpy.graph import printing
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, CUDA, Shape
@@ -21,7 +22,7 @@ from etlpy.graph.node import SCALAR, Node, renumber, scalar_node, walk
 from etlpy.memory import sharing
 from etlpy.memory.addresses import Array
 from etlpy.memory.history import clock, written_since
-from etlpy.memory.leaves import Element, Leaf, Origin, Scalar, View, labels
+from etlpy.memory.leaves import Leaf, Scalar, View, labels
 
 __all__ = ["Expr", "Tensor"]
 
@@ -30,62 +31,20 @@ LIVE = sys.maxsize
 # The time of an expression whose leaves have been overwritten.
 STALE = -1
 
-_MATERIALISED = Origin("was computed when an expression was indexed", "index its operands instead")
 
-Unary: TypeAlias = "Callable[[Expr], Expr]"
-Binary: TypeAlias = "Callable[[Expr, Any], Expr]"
-
-
-class Expr:
+class Expr(Methods):
     """A lazy array. Its value is the one that NumPy would have given where it was written."""
 
-    __slots__ = ("parts", "overwritten", "__weakref__")
-
-    # Declaring an operation supplies its operators and methods.
-    __neg__: ClassVar[Unary]
-    __pos__: ClassVar[Unary]
-    __abs__: ClassVar[Unary]
-    __invert__: ClassVar[Unary]
-    __add__: ClassVar[Binary]
-    __radd__: ClassVar[Binary]
-    __sub__: ClassVar[Binary]
-    __rsub__: ClassVar[Binary]
-    __mul__: ClassVar[Binary]
-    __rmul__: ClassVar[Binary]
-    __truediv__: ClassVar[Binary]
-    __rtruediv__: ClassVar[Binary]
-    __floordiv__: ClassVar[Binary]
-    __rfloordiv__: ClassVar[Binary]
-    __mod__: ClassVar[Binary]
-    __rmod__: ClassVar[Binary]
-    __pow__: ClassVar[Binary]
-    __rpow__: ClassVar[Binary]
-    __matmul__: ClassVar[Binary]
-    __rmatmul__: ClassVar[Binary]
-    __and__: ClassVar[Binary]
-    __or__: ClassVar[Binary]
-    __xor__: ClassVar[Binary]
-    __lshift__: ClassVar[Binary]
-    __rshift__: ClassVar[Binary]
-    __divmod__: ClassVar[Callable[[Expr, Any], tuple[Expr, Expr]]]
-    __rdivmod__: ClassVar[Callable[[Expr, Any], tuple[Expr, Expr]]]
-    __lt__: ClassVar[Binary]
-    __le__: ClassVar[Binary]
-    __gt__: ClassVar[Binary]
-    __ge__: ClassVar[Binary]
-    __eq__: ClassVar[Binary]  # type: ignore[assignment]
-    __ne__: ClassVar[Binary]  # type: ignore[assignment]
-    __hash__: ClassVar[None] = None  # type: ignore[assignment]
-    __array_ufunc__: ClassVar[Callable[..., Any]]
-    clip: ClassVar[Callable[..., Expr]]
-    round: ClassVar[Callable[..., Expr]]
-    astype: ClassVar[Callable[[Expr, DTypeLike], Expr]]
+    __slots__ = ("parts", "overwritten", "base", "views", "__weakref__")
 
     # Building a node is most of the time for small arrays: hence one slot, and no __init__.
     parts: tuple[Node, tuple[Leaf, ...], int, int]
     """The root, the leaves, the union of their masks, and the time."""
     overwritten: Leaf
     """What made it stale."""
+    base: tuple[Expr, Callable[[Expr], Expr]]
+    """If it is a view of an expression: that, and how to take the same view of a tensor."""
+    views: list[ref[Expr]]
 
     @property
     def node(self) -> Node:
@@ -245,69 +204,6 @@ class Expr:
             raise TypeError("len() of unsized object")
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[Expr]:
-        tensor, length = self._materialised(), len(self)
-        return (tensor[index] for index in range(length))
-
-    # Views
-
-    def _materialised(self) -> Tensor:
-        """Views and writes need memory, so the expression turns into the tensor of its value."""
-        tensor = self.eval()
-        tensor.view.origin = _MATERIALISED
-        if self.time != LIVE and self.shape:
-            self.become(tensor)
-        return tensor
-
-    def writable(self) -> Tensor:
-        if type(self) is Expr and (self.time == LIVE or not self.shape):
-            raise TypeError("A formula or a scalar has no memory to write to. Call eval() first.")
-        return self._materialised()
-
-    def _viewed(self, transform: Callable[[Array], Array]) -> Expr:
-        return self._materialised()._viewed(transform)
-
-    def __getitem__(self, key: Any) -> Expr:
-        return self._materialised()[key]
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        self.writable()[key] = value
-
-    @property
-    def T(self) -> Expr:
-        return self.transpose()
-
-    @property
-    def mT(self) -> Expr:
-        return self._viewed(lambda array: array.mT)
-
-    def transpose(self, *axes: Any) -> Expr:
-        return self._viewed(lambda array: array.transpose(*axes))
-
-    def swapaxes(self, first: int, second: int) -> Expr:
-        return self._viewed(lambda array: array.swapaxes(first, second))
-
-    def reshape(self, *shape: Any) -> Expr:
-        """A view where NumPy's `reshape` gives one, and otherwise a copy."""
-        tensor = self._materialised()
-        wanted = np.empty(self.shape, np.dtype([])).reshape(*shape).shape
-        try:
-            return tensor._viewed(lambda array: array.reshape(wanted, copy=False))
-        except ValueError:
-            packed = Tensor(transfer.allocate(self.shape, self.dtype, tensor.device))
-            packed[...] = tensor
-            packed.view.origin = Origin("is a copy that reshape made", "reshape contiguous memory")
-            return packed.reshape(wanted)
-
-    def ravel(self) -> Expr:
-        """A view of row-major memory, and as in NumPy a copy of any other."""
-        flat = self.reshape(-1)
-        if flat.node.layout.is_row_major:
-            return flat
-        packed = flat.copy()
-        packed.view.origin = Origin("is a copy that ravel made", "use reshape(-1)")
-        return packed
-
 
 class Tensor(Expr):
     """An array in memory that it owns or shares. Make one with `asarray`, `array` or `zeros`."""
@@ -396,41 +292,6 @@ class Tensor(Expr):
         """Free the copy on the GPU, after downloading anything that only it holds."""
         self.view.storage.evict()
 
-    # Views and writes
-
-    def _materialised(self) -> Self:
-        return self
-
-    def _viewed(self, transform: Callable[[Array], Array]) -> Tensor:
-        return Tensor(self.view.derive(transform))
-
-    def __getitem__(self, key: Any) -> Expr:
-        view = indexing.basic_view(self.view, key)
-        if view is None:
-            return Tensor(indexing.gather(self.view, key))
-        if view.node.shape or indexing.has_ellipsis(key):
-            return Tensor(view)
-        if view.storage.is_valid(CPU):
-            return scalar(view.peek(), Element)
-        element = Tensor(view).eval().view
-        element.origin = Element.origin
-        return expression_of(element.node, (element,), element.mask, LIVE)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        view = self.parts[1][0] if key is ... else indexing.basic_view(self.view, key)
-        if view is None:
-            indexing.scatter(self.view, key, value)
-            return
-        if type(value) is not Expr:
-            value = assigned_value(value, self.dtype)
-            # After `t[key] += x`, Python assigns the view to itself.
-            if isinstance(value, Tensor) and view.writable and view.is_same(value.view):
-                return
-        node, leaves, _, time = value.parts
-        if time < clock.now:
-            value.require_fresh()
-        assign_one(node, leaves, view, time == LIVE)
-
 
 def expression_of(node: Node, leaves: tuple[Leaf, ...], mask: int, time: int) -> Expr:
     result = Expr()
@@ -450,6 +311,18 @@ def scalar(element: Array, leaf_type: type[Scalar] = Scalar) -> Expr:
     # NumPy's bool is the one scalar that `struct` cannot pack.
     leaf = leaf_type.of(bool(value) if isinstance(value, np.bool_) else value)
     return expression_of(scalar_node(value.dtype), (leaf,), 0, LIVE)
+
+
+def at_once(value: Expr, leaf_type: type[Scalar]) -> Expr:
+    """A 0-d value, computed now as NumPy's scalars are. On the GPU nothing waits for it."""
+    node, leaves, _, time = value.parts
+    if time < clock.now:
+        value.require_fresh()
+    if (element := evaluate_element(node, leaves)) is not None:
+        return scalar(element, leaf_type)
+    view = evaluate(node, leaves)
+    view.origin = leaf_type.origin
+    return expression_of(view.node, (view,), view.mask, LIVE)
 
 
 def assigned_value(value: Any, dtype: DType) -> Expr:

@@ -11,13 +11,14 @@ import numpy as np
 
 from etlpy.codegen.value import Value
 from etlpy.graph.dtypes import BOOL, FLOAT64, UINT8, DType, native
-from etlpy.graph.layout import Layout
+from etlpy.graph.layout import RAMP, Layout
 
 
 class Pattern(Enum):
     """How an operand moves from one lane to the next."""
 
     SCALAR = auto()
+    RAMP = auto()
     REPEATED = auto()
     CONTIGUOUS = auto()
     STRIDED = auto()
@@ -32,7 +33,11 @@ class Place(NamedTuple):
 
     def offsets(self, lanes: int) -> Value:
         first = self.number * self.stride
-        return first if first.lanes > 1 else first + first.code.lane_numbers(lanes) * self.stride
+        return (
+            first
+            if first.lanes > 1
+            else first + first.code.lane_numbers(lanes, first.dtype) * self.stride
+        )
 
     def at(self, number: Value) -> Place:
         return self._replace(number=number)
@@ -53,6 +58,8 @@ class Access(NamedTuple):
         """Vectors that run along `axis`, with no promise of alignment."""
         if layout.is_scalar:
             return cls(Pattern.SCALAR, layout.dtype)
+        if layout.device == RAMP:
+            return cls(Pattern.RAMP, layout.dtype)
         by_stride = {0: Pattern.REPEATED, layout.dtype.itemsize: Pattern.CONTIGUOUS}
         return cls(by_stride.get(layout.strides[axis], Pattern.STRIDED), layout.dtype)
 
@@ -62,6 +69,9 @@ class Access(NamedTuple):
         match self.pattern:
             case Pattern.SCALAR:
                 return scalar_from_word(base, self.dtype)
+            case Pattern.RAMP:
+                narrow = Place(*(each.astype(self.dtype) for each in place))
+                return narrow.base + narrow.offsets(lanes)
             case Pattern.REPEATED:
                 raw = code.load(base, 0, self.stored, 1, alignment)
             case Pattern.CONTIGUOUS:

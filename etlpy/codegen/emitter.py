@@ -208,6 +208,10 @@ class Emitter(ABC):
         """Whether `condition` holds in some lane."""
         return reduce(or_, map(condition.lane, range(condition.lanes)))
 
+    def exchange(self, value: Value, distance: int) -> Value:
+        """The value of the thread in this one's team whose number differs by the bit `distance`."""
+        raise NotImplementedError("only GPU threads form teams")
+
     def widen_half(self, value: Value) -> Value:
         return half.widen(value)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import islice, repeat
+from operator import add
 from typing import Any, NamedTuple, TypeVar
 
 from etlpy.codegen.access import word_format
@@ -26,12 +27,13 @@ class Template(NamedTuple):
 
     @property
     def word_count(self) -> int:
-        return len(list(_numbers(self.blank_sizes))) + self.operand_count
+        return len(list(_numbers(self.blank_sizes))) + 2 * self.operand_count
 
     def emit(self, code: Emitter, words: Iterable[Value]) -> None:
         remaining = iter(words)
         sizes = _filled(self.blank_sizes, remaining)
-        self.body(code, self.design, sizes, list(remaining))
+        offsets = list(islice(remaining, self.operand_count))
+        self.body(code, self.design, sizes, list(map(add, remaining, offsets)))
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Kernel:
 
     @property
     def size_words(self) -> list[int]:
-        return list(_numbers(self.sizes))
+        return [*_numbers(self.sizes), *(layout.offset for layout in self.operands)]
 
     @property
     def operand_format(self) -> str:

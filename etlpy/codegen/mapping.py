@@ -9,7 +9,7 @@ from etlpy.codegen.access import Access, Place
 from etlpy.codegen.kernel import advanced
 from etlpy.codegen.program import Program
 from etlpy.codegen.value import Value
-from etlpy.codegen.work import Work
+from etlpy.codegen.work import Sweep, Work
 from etlpy.graph.dtypes import arithmetic
 
 
@@ -19,7 +19,7 @@ class Mapping(NamedTuple):
     inputs: tuple[Access, ...]
 
     @classmethod
-    def of(cls, work: Work, accesses: Sequence[Access]) -> Mapping:
+    def of(cls, work: Work | Sweep, accesses: Sequence[Access]) -> Mapping:
         """`accesses` has one entry for each of the work's outputs, then each of its inputs."""
         split = len(work.outputs)
         return cls(work.program, tuple(accesses[:split]), tuple(accesses[split:]))
@@ -43,13 +43,22 @@ class Mapping(NamedTuple):
         places: Sequence[Place],
         lanes: int,
         count: Value | None = None,
-        product: Value | None = None,
+        given: Sequence[Value] = (),
     ) -> None:
-        """Compute `lanes` elements. Every load comes before the first store."""
-        inputs = [] if product is None else [product]
-        for access, place in zip(self.inputs, places[len(self.outputs) :], strict=True):
-            inputs.append(access.load(place, lanes, count))
-        results = self.program.emit(inputs)
+        self.store(places, lanes, count, self.compute(places, lanes, count, given))
+
+    def compute(
+        self, places: Sequence[Place], lanes: int, count: Value | None, given: Sequence[Value]
+    ) -> list[Value]:
+        """The results for `lanes` elements. The program's inputs start with `given`."""
+        pairs = zip(self.inputs, places[len(self.outputs) :], strict=True)
+        return self.program.emit(
+            [*given, *(each.load(place, lanes, count) for each, place in pairs)]
+        )
+
+    def store(
+        self, places: Sequence[Place], lanes: int, count: Value | None, results: Sequence[Value]
+    ) -> None:
         for access, place, result in zip(self.outputs, places, results, strict=False):
             access.store(place, lanes, result, count)
 
@@ -58,4 +67,9 @@ def widest_element(work: Work) -> int:
     """The bytes of the widest element that varies from lane to lane."""
     moved = [layout.dtype.itemsize for layout in work.operands if not layout.is_scalar]
     product = [arithmetic(work.product_dtype).itemsize] if work.product_dtype else []
-    return max(work.program.widest, *moved, *product)
+    swept = [sweep.program.widest for sweep in work.sweeps]
+    foldings = [each for sweep in work.sweeps for each in sweep.foldings] + [work.scan] * bool(
+        work.scan
+    )
+    folded = [dtype.itemsize for each in foldings if each for dtype in each.state_dtypes]
+    return max(work.program.widest, *moved, *product, *swept, *folded)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from etlpy.codegen.value import Value
-from etlpy.graph.dtypes import arithmetic
-from etlpy.graph.operation import Operation, Parameters, Signature
+from etlpy.graph.dtypes import DType, arithmetic
+from etlpy.graph.operation import Fold, Operation, Parameters, Signature
 
 
 class Instruction(NamedTuple):
@@ -16,6 +16,21 @@ class Instruction(NamedTuple):
     operands: tuple[int, ...]
     signature: Signature
     parameters: Parameters
+
+
+class Folding(NamedTuple):
+    """A fold over as many results of a program as it has dtypes."""
+
+    fold: Fold
+    dtypes: tuple[DType, ...]
+
+    @property
+    def state_dtypes(self) -> tuple[DType, ...]:
+        return tuple(map(arithmetic, self.dtypes))
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.fold.ordered and self.dtypes[0].kind == "f"
 
 
 @dataclass(frozen=True)

@@ -21,3 +21,32 @@ def transpose(rows: Sequence[Value]) -> list[Value]:
                 )
         bit *= 2
     return block
+
+
+def deinterleave(vectors: Sequence[Value]) -> list[Value]:
+    """The columns of short rows that lie end to end; there are as many columns as vectors."""
+    length, lanes = len(vectors), vectors[0].lanes
+    return [_picked(vectors, range(column, length * lanes, length)) for column in range(length)]
+
+
+def interleave(columns: Sequence[Value]) -> list[Value]:
+    """The inverse of `deinterleave`."""
+    length, lanes = len(columns), columns[0].lanes
+    sources = [element % length * lanes + element // length for element in range(length * lanes)]
+    return [
+        _picked(columns, sources[first : first + lanes]) for first in range(0, len(sources), lanes)
+    ]
+
+
+def _picked(vectors: Sequence[Value], elements: Sequence[int]) -> Value:
+    """These elements of the vectors laid end to end."""
+    lanes = vectors[0].lanes
+    first, *others = sorted({element // lanes for element in elements})
+    result, picks = vectors[first], [element % lanes for element in elements]
+    for source in others:
+        taken = [
+            lanes + e % lanes if e // lanes == source else p
+            for e, p in zip(elements, picks, strict=True)
+        ]
+        result, picks = result.shuffle(taken, vectors[source]), list(range(lanes))
+    return result if others else result.shuffle(picks)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
+from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
-from etlpy.codegen.program import Program
+from etlpy.codegen.program import Folding, Program
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Layout, Shape
 
@@ -45,16 +46,35 @@ class Factors(NamedTuple):
         return layout.along(self.shape, self.result_axes)
 
 
+class Sweep(NamedTuple):
+    """One run along a row. Its layouts have the axes that number the rows, then the row's own."""
+
+    program: Program
+    """Its inputs start with the results of all earlier sweeps."""
+    outputs: tuple[Layout, ...]
+    inputs: tuple[Layout, ...]
+    foldings: tuple[Folding, ...]
+    limit: Layout
+    """A ramp that gives each row's extent along its first axis."""
+
+
 @dataclass(frozen=True)
 class Work:
     """One pass: `program` maps `inputs` to `outputs`, which all have the shape of the loops.
 
-    With `factors`, the program is an epilogue, and their product is its first input.
+    With `factors` the program is an epilogue, and their product is its first input. With `sweeps`,
+    those run first for each position along the first `row_rank` axes.
     """
 
     program: Program
     outputs: tuple[Layout, ...]
     inputs: tuple[Layout, ...]
+    slots: tuple[int, ...]
+    """The buffer of each operand."""
+    sweeps: tuple[Sweep, ...] = ()
+    scan: Folding | None = None
+    """Accumulates the program's results along the row before they are stored."""
+    row_rank: int = 0
     factors: Factors | None = None
     product_dtype: DType | None = None
     parallel: bool | None = None
@@ -62,16 +82,19 @@ class Work:
     in_place: bool = False
     """Whether an output is also an input."""
 
-    @classmethod
-    def copy(cls, source: Layout, target: Layout) -> Work:
-        return cls(Program((), (0,)), (target,), (source,))
-
-    def after(self, factors: Factors, dtype: DType) -> Work:
+    def after(self, factors: Factors, dtype: DType, slots: Sequence[int]) -> Work:
         """This work as the epilogue of a product."""
         outputs, inputs = (
             tuple(map(factors.as_result, each)) for each in (self.outputs, self.inputs)
         )
-        return Work(self.program, outputs, inputs, factors, dtype)
+        return Work(
+            self.program,
+            outputs,
+            inputs,
+            (*self.slots, *slots),
+            factors=factors,
+            product_dtype=dtype,
+        )
 
     @property
     def shape(self) -> Shape:
@@ -84,7 +107,8 @@ class Work:
     @property
     def operands(self) -> tuple[Layout, ...]:
         """Everything that a routine is called with, in order."""
-        return (*self.outputs, *self.inputs, *(self.factors[:2] if self.factors else ()))
+        swept = (layout for sweep in self.sweeps for layout in sweep.inputs)
+        return (*self.outputs, *self.inputs, *swept, *(self.factors[:2] if self.factors else ()))
 
 
 # Takes the address, or for a scalar the value, of each of the work's operands.
@@ -114,6 +138,38 @@ class LibraryCall:
 
     def source(self) -> str:
         return f"; No generated code: {self.summary}"
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Routines over the boxes of one pass. Each picks its operands from the step's."""
+
+    routines: Sequence[Routine]
+    picks: Sequence[Sequence[int]]
+
+    @property
+    def summary(self) -> str:
+        largest = max(self.routines, key=lambda routine: routine.threads)
+        return f"{len(self.routines)} boxes, such as {largest.summary}"
+
+    @property
+    def threads(self) -> int:
+        return max(routine.threads for routine in self.routines)
+
+    def source(self) -> str:
+        return "\n".join(dict.fromkeys(routine.source() for routine in self.routines))
+
+    def load(self) -> Runner:
+        calls = [
+            (each.load(), itemgetter(*pick))
+            for each, pick in zip(self.routines, self.picks, strict=True)
+        ]
+
+        def run(operands: Sequence[Any]) -> None:
+            for runner, pick in calls:
+                runner(pick(operands))
+
+        return run
 
 
 def merge_axes(layouts: Sequence[Layout], axes: Sequence[int]) -> list[Layout]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Sequence
 from itertools import combinations
@@ -18,6 +19,7 @@ from etlpy.evaluator.schedule import Overlap, Step
 from etlpy.graph.layout import CUDA
 from etlpy.graph.node import Node
 from etlpy.graph.printing import as_formula
+from etlpy.memory.addresses import Array
 from etlpy.memory.history import overlap, record_write
 from etlpy.memory.leaves import Leaf, Memo, View, labels
 
@@ -26,6 +28,14 @@ _RECOMPUTED = (
     "assignments. Keep it with eval(), or pass both expressions to one eval(e1, e2)."
 )
 _argument_of = attrgetter("argument")
+
+
+class _Cells(threading.local):
+    def __init__(self) -> None:
+        self.by_node: dict[Node, tuple[View, Array]] = {}
+
+
+_cells = _Cells()
 
 
 def assign_one(root: Node, leaves: tuple[Leaf, ...], destination: View, live: bool = False) -> None:
@@ -67,6 +77,21 @@ def evaluate(root: Node, leaves: tuple[Leaf, ...], live: bool = False) -> View:
     result = View.allocate(result_node(root))
     assign_one(root, leaves, result, live)
     return result
+
+
+def evaluate_element(root: Node, leaves: tuple[Leaf, ...]) -> Array | None:
+    """A 0-d value, in memory that this thread's next call reuses; None if its home is the GPU."""
+    node = result_node(root)
+    if node.layout.device == CUDA:
+        return None
+    cells = _cells.by_node
+    if node not in cells:
+        view = View.allocate(node)
+        cells[node] = view, view.peek()
+    view, array = cells[node]
+    assign_one(root, leaves, view)
+    view.storage.evict()
+    return array
 
 
 def plan_assignment(root: Node, leaves: tuple[Leaf, ...], destinations: Sequence[View]) -> Plan:

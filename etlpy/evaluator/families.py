@@ -15,9 +15,11 @@ from etlpy.graph.node import Node
 from etlpy.targets.cpu import blas
 from etlpy.targets.cpu import maps as cpu_maps
 from etlpy.targets.cpu import products as cpu_products
+from etlpy.targets.cpu import rows as cpu_rows
 from etlpy.targets.cuda import cublas, cudnn
 from etlpy.targets.cuda import maps as cuda_maps
 from etlpy.targets.cuda import products as cuda_products
+from etlpy.targets.cuda import rows as cuda_rows
 
 # Gives a reason against a candidate for a node, or None.
 Objection = Callable[[Node], str | None]
@@ -92,6 +94,11 @@ FAMILIES: dict[str, tuple[Candidate, ...]] = {
         ),
         _VEC_MAP,
         Candidate(Impl.STD, _STD_MAP),
+    ),
+    "sum": (
+        Candidate(Impl.CUDA, cuda_rows.lower, fuses=True),
+        Candidate(Impl.VEC, partial(cpu_rows.lower, vectorised=True), fuses=True),
+        Candidate(Impl.STD, partial(cpu_rows.lower, vectorised=False), fuses=True),
     ),
     "gemm": (
         Candidate(

@@ -1,119 +1,239 @@
-"""Divides a graph into regions, each of which one pass over memory computes."""
+"""Divides a graph into regions: which nodes fuse with their readers, and which are stored."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
 from math import prod
-from typing import NamedTuple
+from operator import mul
 
 from etlpy import thresholds
-from etlpy.codegen.program import Instruction, Program
+from etlpy.evaluator.regions import (
+    Read,
+    Region,
+    index_before_reshape,
+    operand_reads,
+    starts,
+    substituted,
+)
 from etlpy.evaluator.selection import Choice
-from etlpy.graph.layout import Shape, trailing_axes
+from etlpy.graph.affine import combine, flattened, variable, variables
 from etlpy.graph.node import Node, walk
+from etlpy.graph.structural import CONCATENATE, RESHAPE
 
+Use = tuple[Region, Read]
 
-@dataclass(eq=False)
-class Region:
-    roots: list[Node]
-    shape: Shape
-    choice: Choice
-    members: set[Node] = field(default_factory=set)
-    """The nodes that it computes. It reads any other from memory."""
-    product: Node | None = None
-    """The member whose epilogue the others are."""
-
-
-class Read(NamedTuple):
-    """A node as a region's loops see it: `axes` are the loops that its axes follow."""
-
-    node: Node
-    axes: tuple[int, ...]
+# A row-wise pass may write rows this many times as long as those that it reduces.
+_ROW_GROWTH = 4
 
 
 class Partition:
-    """`stored` has the region of each node that gets a buffer of its own."""
+    """Visits each node after all of its readers, so that it sees every index it is read at."""
 
     def __init__(self, outputs: Sequence[Region], choices: Mapping[Node, Choice]) -> None:
         self.stored: dict[Node, Region] = {}
-        # None stands for a reader that needs the whole node in memory.
-        self.readers: dict[Node, set[Region | None]] = defaultdict(set)
+        """The region of each node that gets a buffer of its own."""
+        self.uses: dict[Node, list[Use]] = defaultdict(list)
+        self.read_whole: set[Node] = set()
+        """Operands of products and library calls."""
         self._choices = choices
+        self._costs: dict[Node, int] = {}
+        # For a reduction and what is computed from it alone: the length of the rows behind it.
+        self._row_lengths: dict[Node, int] = {}
+        self._shared_passes: dict[object, Region] = {}
         for region in outputs:
             for root in region.roots:
-                self.readers[root].add(region)
-        nodes = list(walk(*self.readers))
-        self._costs: dict[Node, int] = {}
+                self._add_use(region, region.read_of(root))
+        nodes = [node for node in walk(*self.uses) if node.operands]
         for node in nodes:
-            below = sum(self._costs[operand] for operand in node.operands)
-            self._costs[node] = node.operation.cost + below if node.operands else 0
+            self._measure(node)
         for node in reversed(nodes):
-            if node.operands:
-                self._place(node)
+            self._place(node)
+
+    def _measure(self, node: Node) -> None:
+        self._costs[node] = node.operation.cost + sum(self._costs.get(o, 0) for o in node.operands)
+        lengths = [
+            self._row_lengths[operand]
+            for operand in node.operands
+            if operand in self._row_lengths and operand.size == node.size
+        ]
+        if node.is_reduction:
+            # The rows behind partial results were too long for one task to write.
+            is_second_half = "chunk" in node.operands[0].keywords
+            self._row_lengths[node] = (
+                0 if is_second_half else node.operands[0].size // (node.size or 1)
+            )
+        elif lengths:
+            self._row_lengths[node] = min(lengths)
+
+    def _add_use(self, region: Region, read: Read) -> None:
+        if region.size and (region, read) not in self.uses[read.node]:
+            self.uses[read.node].append((region, read))
 
     def _place(self, node: Node) -> None:
-        regions = [region for region in self.readers[node] if region is not None]
-        if len(regions) < len(self.readers[node]) or not self._fuses(node, regions):
-            regions = [Region([node], node.shape, self._choices[node])]
-            self.stored[node] = regions[0]
-        for region in regions:
+        if node in self.read_whole or not self._fuses(node):
+            uses = [self._store(node)]
+        else:
+            uses = self.uses[node]
+        for region, read in uses:
             region.members.add(node)
+            if node.operation.factors or node.operation.fold:
+                region.choice = self._choices[node]
             if node.operation.factors:
-                region.product, region.choice = node, self._choices[node]
-        streams = self._choices[node].candidate.fuses and not node.operation.factors
-        for operand in node.operands:
-            self.readers[operand].update(regions if streams else [None])
+                region.product = node
+                self.read_whole.update(node.operands)
+                continue
+            if not self._choices[node].candidate.fuses:
+                self.read_whole.update(node.operands)
+            if node.is_reduction or (node in self._row_lengths and self._is_repeated(region, read)):
+                region.rows = variables(read.at)
+            elif node.operation is CONCATENATE:
+                for loop, cuts in _cuts(region, read).items():
+                    region.cuts.setdefault(loop, set()).update(cuts)
+            for operand in [read] if read.node is not node else operand_reads(read, region.loops):
+                self._add_use(region, operand)
 
-    def _fuses(self, node: Node, regions: Sequence[Region]) -> bool:
-        candidate = self._choices[node].candidate
-        if not candidate.fuses or any(r.choice.candidate.impl != candidate.impl for r in regions):
+    def _store(self, node: Node) -> Use:
+        # Packed, a reshape and its operand are the same bytes.
+        root = node.operands[0] if node.operation is RESHAPE else node
+        choice = self._choices[node]
+        region = Region([], root.shape, choice)
+        if node.is_reduction:
+            # At one depth, neither can depend on the other.
+            key = (node.shape, node.operands[0].shape, node.reduction_depth, choice.candidate)
+            region = self._shared_passes.setdefault(key, region)
+        elif node.is_scan:
+            region.rows = variables(region.position) - {node.keywords["axis"]}
+        region.roots.append(root)
+        region.results.append(node)
+        self.stored[node] = region
+        return region, region.read_of(root)
+
+    def _fuses(self, node: Node) -> bool:
+        uses, candidate = self.uses[node], self._choices[node].candidate
+        if any(region.choice.candidate.impl != candidate.impl for region, _ in uses):
+            return False
+        if not candidate.fuses or node.is_scan or "chunk" in node.keywords:
             return False
         if node.operation.factors:
-            return len(regions) == 1 and not regions[0].product and regions[0].shape == node.shape
-        recomputed = sum(prod(region.shape) for region in regions) - node.size
-        costly = self._costs[node] >= thresholds.STORED_COST
-        return not (costly and recomputed >= max(node.size, thresholds.STORED_ELEMENTS))
+            region, read = uses[0] if len(uses) == 1 else (None, None)
+            return bool(region and region.is_plain and _covers(region, read))
+        if node.operation is CONCATENATE:
+            return all(_can_cut(*use) for use in uses)
+        if node.operation is RESHAPE:
+            return self._split_loops_for(node)
+        if node.is_reduction or (
+            node in self._row_lengths and any(self._is_repeated(*u) for u in uses)
+        ):
+            return self._runs_once_per_row(node)
+        return not self._wastes_work(node)
 
+    @staticmethod
+    def _is_repeated(region: Region, read: Read) -> bool:
+        """Whether some loop around the read leaves its index unchanged."""
+        extents = read.extents(region.loops)
+        loops = {number for number, extent in extents.items() if extent > 1}
+        if read.scope and region.rows is not None:
+            loops = {number for number in loops if number < 0 or number in region.rows}
+        return not loops <= variables(read.at)
 
-def program_of(region: Region) -> tuple[Program, list[Read]]:
-    """The code of a region, and what it reads from memory. Its product comes before those."""
-    rank = len(region.shape)
-    roots = [Read(root, trailing_axes(len(root.shape), rank)) for root in region.roots]
-    operands: dict[Read, list[Read]] = {}
-    order: list[Read] = []
-    stack = [(root, False) for root in reversed(roots)]
-    while stack:
-        read, expanded = stack.pop()
-        if expanded:
-            order.append(read)
-        elif read not in operands:
-            operands[read] = _operand_reads(read, region)
-            stack.append((read, True))
-            stack.extend((operand, False) for operand in reversed(operands[read]))
-
-    products = [read for read in order if read.node is region.product]
-    inputs = [read for read in order if read.node not in region.members]
-    computed = [read for read in order if operands[read]]
-    numbers = {read: number for number, read in enumerate(products + inputs + computed)}
-    instructions = tuple(
-        Instruction(
-            read.node.operation,
-            tuple(numbers[operand] for operand in operands[read]),
-            read.node.signature,
-            read.node.parameters,
+    def _runs_once_per_row(self, node: Node) -> bool:
+        places = {(region, read.at) for region, read in self.uses[node]}
+        if len(places) != 1:
+            return False
+        ((region, index),) = places
+        rows = variables(index)
+        if (
+            region.product
+            or region.cuts
+            or region.rows not in (None, rows)
+            or min(rows, default=0) < 0
+        ):
+            return False
+        count = prod(region.loops[number] for number in rows)
+        return count <= node.size and region.size <= count * max(
+            1, _ROW_GROWTH * self._row_lengths[node]
         )
-        for read in computed
-    )
-    return Program(instructions, tuple(numbers[root] for root in roots)), inputs
+
+    def _wastes_work(self, node: Node) -> bool:
+        # A row is still in the cache when its next sweep comes, so sweeps count once between them.
+        work: dict[Region, dict[object, int]] = defaultdict(lambda: defaultdict(int))
+        for region, read in self.uses[node]:
+            extents = read.extents(region.loops)
+            if read.scope:
+                extents = {n: e for n, e in extents.items() if n < 0 or n in (region.rows or ())}
+            size = prod(extents.values())
+            work[region][read.scope] += min(size, node.size) if region.cuts else size
+        recomputed = sum(max(sweeps.values()) for sweeps in work.values()) - node.size
+        if len(self.uses[node]) > thresholds.FUSED_READS:
+            return True
+        costly = self._costs[node] >= thresholds.STORED_COST
+        return costly and recomputed >= max(node.size // 2, thresholds.STORED_ELEMENTS)
+
+    def _split_loops_for(self, reshape: Node) -> bool:
+        """Split loops until each index into the operand is affine, if that can be done."""
+        for number in range(len(self.uses[reshape])):
+            while True:
+                region, read = self.uses[reshape][number]
+                if index_before_reshape(read, region.loops) is not None:
+                    break
+                split = next(_useful_splits(region, read), None)
+                if split is None:
+                    return False
+                self._split(region, *split)
+        return True
+
+    def _split(self, region: Region, loop: int, length: int) -> None:
+        """Replace a loop by two, the inner of which has this length."""
+        inner = len(region.loops)
+        values = {number: variable(number) for number in region.loops}
+        values[loop] = combine([(variable(loop), length), (variable(inner), 1)])
+        region.loops |= {loop: region.loops[loop] // length, inner: length}
+        region.position = substituted(region.position, values)
+        for uses in self.uses.values():
+            uses[:] = [
+                (
+                    owner,
+                    read._replace(at=substituted(read.at, values)) if owner is region else read,
+                )
+                for owner, read in uses
+            ]
 
 
-def _operand_reads(read: Read, region: Region) -> list[Read]:
-    node = read.node
-    if node not in region.members or node is region.product:
-        return []
-    return [
-        Read(operand, tuple(read.axes[axis] for axis in axes))
-        for operand, axes in zip(node.operands, node.operand_axes, strict=True)
+def _covers(region: Region, read: Read | None) -> bool:
+    return read is not None and read.node.shape == region.shape and read.at == region.position
+
+
+def _useful_splits(region: Region, read: Read) -> Iterator[tuple[int, int]]:
+    """Loops that run over whole rows of a reshape's operand, each with the steps in a row."""
+    if region.product is None and region.rows is None:
+        for row in accumulate(read.node.operands[0].shape[:0:-1], mul):
+            for loop, step in flattened(read.at, read.node.shape).terms:
+                length, extent = row // abs(step), region.loops[loop]
+                divides = row % step == 0 and 1 < length < extent and extent % length == 0
+                if divides and loop not in region.cuts:
+                    yield loop, length
+
+
+def _can_cut(region: Region, read: Read) -> bool:
+    if len(read.at[read.node.keywords["axis"]].terms) > 1:
+        return False
+    if region.product or region.rows is not None:
+        return False
+    more = _cuts(region, read)
+    counts = [
+        len(region.cuts.get(loop, set()) | more.get(loop, set())) + 1 for loop in region.loops
     ]
+    return prod(counts) <= thresholds.FUSED_PIECES
+
+
+def _cuts(region: Region, read: Read) -> dict[int, set[int]]:
+    """The first value of the loop variable past each boundary between operands."""
+    position = read.at[read.node.keywords["axis"]]
+    if not position.terms:
+        return {}
+    ((loop, step),) = position.terms
+    gaps = [start - position.constant for start in starts(read.node)[1:]]
+    crossings = {-(-gap // step) if step > 0 else gap // step + 1 for gap in gaps}
+    return {loop: {crossing for crossing in crossings if 0 < crossing < region.loops[loop]}}

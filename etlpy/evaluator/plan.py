@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
@@ -12,12 +12,17 @@ from etlpy import thresholds
 from etlpy.codegen.work import Runner
 from etlpy.errors import ShapeError
 from etlpy.evaluator.families import member
-from etlpy.evaluator.fusion import Partition, Region
+from etlpy.evaluator.fusion import Partition
 from etlpy.evaluator.hints import Hints, strip_hints
-from etlpy.evaluator.schedule import Buffer, Caution, Overlap, Schedule, Step
+from etlpy.evaluator.regions import Region
+from etlpy.evaluator.schedule import Caution, Overlap, Schedule, Step
 from etlpy.evaluator.selection import Choice, Refusal, Selector, Settings
+from etlpy.evaluator.splitting import split_long_reductions
+from etlpy.evaluator.tracing import Buffer
 from etlpy.graph.layout import CPU, CUDA, Layout, Shape, broadcasts_to
-from etlpy.graph.node import GROUP, TENSOR, Node, input_node, walk
+from etlpy.graph.node import TENSOR, Node, input_node, walk
+from etlpy.graph.structural import GROUP, memory_order
+from etlpy.memoising import memoised
 from etlpy.memory.pool import pool_on
 
 Check = tuple[Node, Callable[[], Exception]]
@@ -38,7 +43,7 @@ class Plan:
     def __post_init__(self) -> None:
         self.may_warn = bool(self.refusals or self.hints.product_memos)
 
-    @cached_property
+    @memoised
     def runners(self) -> list[Runner]:
         runners = [step.routine.load() for step in self.steps]
         if len(self.devices) == 1 and self.steps and not (self.checks or self.is_timed):
@@ -81,18 +86,18 @@ def plan_for(
     """
     first_destination = root.slot_count
     root, hints = strip_hints(root)
-    values = root.operands if root.operation is GROUP else (root,)
     targets = [Buffer(first_destination + i, each.layout) for i, each in enumerate(destinations)]
-    for value, target in zip(values, targets, strict=True):
+    for value, target in zip(_values(root), targets, strict=True):
         check_shape(value, target.layout.shape)
 
-    nodes = list(walk(*values))
+    nodes = list(walk(*_values(root)))
     tensors = [node.layout for node in nodes if node.operation is TENSOR]
     homes = {layout.device for layout in tensors + [target.layout for target in targets]}
     selector = Selector(settings, hints, homes)
     choices = {
         node: selector.choose(node, node.operation.family) for node in nodes if node.operands
     }
+    values = _values(split_long_reductions(root, choices) if root.reduction_depth else root)
 
     def choose_copy(node: Node) -> Choice:
         return selector.choose(node, "elementwise")
@@ -111,6 +116,10 @@ def plan_for(
     return Plan(
         schedule.steps, temporaries, hints, selector.refusals, list(filter(None, checks)), devices
     )
+
+
+def _values(root: Node) -> Sequence[Node]:
+    return root.operands if root.operation is GROUP else (root,)
 
 
 def check_shape(value: Node, shape: Shape) -> None:
@@ -140,8 +149,8 @@ def _output_regions(
         # Such a value is stored by a step of its own, and this region at most copies it.
         if choice is None or not choice.candidate.fuses:
             choice = choose_copy(value)
-        elif value.operation.factors:
-            # The product takes the region over, unless it has to be stored.
+        elif value.operation.factors or value.operation.fold:
+            # The product or reduction takes the region over, unless it has to be stored.
             twin = member("elementwise", choice.candidate.impl)
             choice = Choice(twin, choice.reason) if twin else choose_copy(value)
         key = (shape, choice.candidate.impl)
@@ -154,14 +163,6 @@ def _output_regions(
 @lru_cache(thresholds.CACHE_ENTRIES)
 def result_node(root: Node) -> Node:
     """The input node of a new tensor for `root`: beside its operands, and in their order."""
-    nodes = list(walk(root))
-    tensors = [node.layout for node in nodes if node.operation is TENSOR]
+    tensors = [node.layout for node in walk(root) if node.operation is TENSOR]
     device = CUDA if any(layout.device == CUDA for layout in tensors) else CPU
-    orders = {tuple(each.axis_order) for each in tensors if _spans(each, root.shape)}
-    keeps_order = len(orders) == 1 and not any(node.operation.factors for node in nodes)
-    order = orders.pop() if keeps_order else None
-    return input_node(Layout.packed(root.shape, root.dtype, device, order))
-
-
-def _spans(layout: Layout, shape: Shape) -> bool:
-    return layout.shape == shape and not layout.may_repeat
+    return input_node(Layout.packed(root.shape, root.dtype, device, memory_order(root)))

@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
-from typing import NamedTuple
 
-from etlpy.codegen.work import Routine, Work
+from etlpy.codegen.program import Program
+from etlpy.codegen.work import Pieces, Routine, Work
 from etlpy.evaluator.families import factors_of
-from etlpy.evaluator.fusion import Partition, Region, program_of
+from etlpy.evaluator.fusion import Partition
 from etlpy.evaluator.impl import Impl
+from etlpy.evaluator.regions import Region
 from etlpy.evaluator.selection import Choice
+from etlpy.evaluator.tracing import Buffer, Piece, trace
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Layout
 from etlpy.graph.node import Node, walk
-
-
-class Buffer(NamedTuple):
-    """Slots number an expression's leaves, then the destinations, then the temporaries."""
-
-    slot: int
-    layout: Layout
-
+from etlpy.graph.structural import memory_order
+from etlpy.memoising import memoised
 
 # The slot of a leaf, the slot of a destination that it shares memory with, and whether they are
 # the same elements in the same order.
@@ -44,7 +39,7 @@ class Step:
     scattered: frozenset[int]
     """The slots that it reads at other positions than the one it is writing."""
 
-    @cached_property
+    @memoised
     def device(self) -> str:
         return self.impl.device
 
@@ -104,64 +99,65 @@ class Schedule:
         return True
 
     def _compute(self, region: Region, targets: Sequence[Buffer]) -> None:
-        if not targets[0].layout.size:
+        if not region.size:
             return
-        program, reads = program_of(region)
-        guest = self._guest(region, targets, (read.node for read in reads))
-        if guest:
-            self._buffers[guest] = targets[0]
-            self._compute(self._partition.stored[guest], targets)
+        if guest := self._guest(region, targets):
+            self._fill(guest, targets[0])
             if region.roots == [guest]:
                 return
-        candidate, product = region.choice.candidate, region.product
-        sources = [self._buffer(read.node) for read in reads]
-        if candidate.accepts:
-            sources = [
-                self._suited(read.node, source, region, candidate.accepts(source.layout))
-                for read, source in zip(reads, sources, strict=True)
-            ]
-        work = Work(
-            program,
-            tuple(target.layout for target in targets),
-            tuple(
-                s.layout.along(region.shape, r.axes) for r, s in zip(reads, sources, strict=True)
-            ),
-        )
-        scattered = {
-            source.slot
-            for source, seen in zip(sources, work.inputs, strict=True)
-            if (source.layout.shape, source.layout.strides) != (seen.shape, seen.strides)
-        }
-        if product:
-            operands = self._product_operands(product, region)
-            work = work.after(
-                factors_of(product, *(each.layout for each in operands)), product.dtype
-            )
-            sources += operands
-            scattered.update(operand.slot for operand in operands)
-        nodes = tuple(node for node in walk(*region.roots) if node in region.members)
-        self._add_step(region.choice, nodes, work, targets, sources, frozenset(scattered))
+        accepts = region.choice.candidate.accepts
 
-    def _guest(
-        self, region: Region, targets: Sequence[Buffer], reads: Iterable[Node]
-    ) -> Node | None:
+        def buffer_of(node: Node) -> Buffer:
+            buffer = self._buffer(node)
+            return self._suited(node, buffer, region, accepts(buffer.layout)) if accepts else buffer
+
+        pieces = list(trace(region, targets, buffer_of))
+        if product := region.product:
+            operands = self._product_operands(product, region)
+            factors = factors_of(product, *(each.layout for each in operands))
+            slots = [operand.slot for operand in operands]
+            work = pieces[0].work.after(factors, product.dtype, slots)
+            pieces = [Piece(work, {*pieces[0].scattered, *slots})]
+        nodes = tuple(
+            node for node in walk(*region.results or region.roots) if node in region.members
+        )
+        self._add_step(region.choice, nodes, pieces)
+
+    def _guest(self, region: Region, targets: Sequence[Buffer]) -> Node | None:
         """A stored operand that can be computed in the target, and finished there in place."""
-        target = targets[0]
-        for node in reads:
-            stored = self._partition.stored.get(node)
-            if stored is None or self._partition.readers[node] != {region}:
+        layout = targets[0].layout
+        if len(targets) > 1 or layout.may_repeat:
+            return None
+        for node, stored in self._partition.stored.items():
+            if (node.shape, node.dtype) != (layout.shape, layout.dtype) or len(stored.results) > 1:
                 continue
-            early = region.roots != [node] and target.slot < self._first_temporary
-            if len(targets) > 1 or (early and self._caution is not Caution.NONE):
+            uses = {(user, read.at, read.scope) for user, read in self._partition.uses[node]}
+            if uses != {(region, region.position, None)} or node in self._partition.read_whole:
                 continue
-            layout, accepts = target.layout, stored.choice.candidate.accepts
-            if (layout.shape, layout.dtype) != (node.shape, node.dtype) or layout.may_repeat:
+            early = region.roots != [node] and targets[0].slot < self._first_temporary
+            if early and self._caution is not Caution.NONE:
                 continue
-            if stored.product:
-                layout = factors_of(stored.product).as_result(layout)
-            if accepts is None or accepts(layout):
+            accepts = stored.choice.candidate.accepts
+            seen = factors_of(stored.product).as_result(layout) if stored.product else layout
+            if (accepts is None or accepts(seen)) and (
+                stored.shape == node.shape or layout.is_row_major
+            ):
                 return node
         return None
+
+    def _fill(self, node: Node, buffer: Buffer | None = None) -> None:
+        """Compute a stored node and those that share its pass, into `buffer` if there is one."""
+        region = self._partition.stored[node]
+        targets = []
+        for result in region.results:
+            order = memory_order(result) if region.choice.candidate.accepts is None else ()
+            slot, layout = buffer or self._temporary(result.shape, result.dtype, region, order)
+            self._buffers[result] = Buffer(slot, layout)
+            if layout.shape != region.shape:
+                strides = Layout.packed(region.shape, layout.dtype, layout.device).strides
+                layout = replace(layout, shape=region.shape, strides=strides)
+            targets.append(Buffer(slot, layout))
+        self._compute(region, targets)
 
     def _product_operands(self, product: Node, region: Region) -> list[Buffer]:
         operands = [self._buffer(operand) for operand in product.operands]
@@ -187,9 +183,7 @@ class Schedule:
         if node.slot is not None:
             return Buffer(node.slot, node.layout)
         if node not in self._buffers:
-            region = self._partition.stored[node]
-            self._buffers[node] = self._temporary(node.shape, node.dtype, region)
-            self._compute(region, [self._buffers[node]])
+            self._fill(node)
         return self._buffers[node]
 
     def _stage(self, layout: Layout, region: Region) -> Buffer:
@@ -204,24 +198,26 @@ class Schedule:
 
     def _copy(self, node: Node, source: Buffer, target: Buffer) -> None:
         if target.layout.size:
-            work = Work.copy(source.layout, target.layout)
-            self._add_step(self._choose_copy(node), (), work, [target], [source])
+            work = Work(
+                Program((), (0,)), (target.layout,), (source.layout,), (target.slot, source.slot)
+            )
+            self._add_step(self._choose_copy(node), (), [Piece(work, set())])
 
-    def _add_step(
-        self,
-        choice: Choice,
-        nodes: tuple[Node, ...],
-        work: Work,
-        targets: Sequence[Buffer],
-        sources: Sequence[Buffer],
-        scattered: frozenset[int] = frozenset(),
-    ) -> None:
-        writes, reads = tuple(t.slot for t in targets), tuple(s.slot for s in sources)
-        in_place = any(
+    def _add_step(self, choice: Choice, nodes: tuple[Node, ...], pieces: Sequence[Piece]) -> None:
+        works = [piece.work for piece in pieces]
+        split = len(works[0].outputs)
+        writes = works[0].slots[:split]
+        reads = tuple(slot for work in works for slot in work.slots[split:])
+        in_place = writes[0] in reads or any(
             leaf in reads and destination in writes for leaf, destination, _ in self._overlaps
         )
-        work = replace(work, parallel=self._parallel, in_place=in_place or writes[0] in reads)
-        routine = choice.candidate.lower(work)
+        settled = [replace(work, parallel=self._parallel, in_place=in_place) for work in works]
+        routine, *others = map(choice.candidate.lower, settled)
+        if others:
+            reads = tuple(dict.fromkeys(reads))
+            picks = [[(writes + reads).index(slot) for slot in work.slots] for work in works]
+            routine = Pieces([routine, *others], picks)
+        scattered = frozenset(slot for piece in pieces for slot in piece.scattered)
         self.steps.append(
             Step(choice.candidate.impl, choice.reason, nodes, routine, writes, reads, scattered)
         )

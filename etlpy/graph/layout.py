@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import gcd, prod
 
+from etlpy.graph.affine import Index, combine
 from etlpy.graph.dtypes import DType
+from etlpy.memoising import memoised
 
 Shape = tuple[int, ...]
 
@@ -15,6 +16,8 @@ CPU = "cpu"
 CUDA = "cuda"
 # The "device" of a scalar, which travels to a kernel as a value instead of an address.
 ARGUMENT = "argument"
+# The "device" of integers that take no memory: each is its own offset from the first.
+RAMP = "ramp"
 
 # The widest access that needs an aligned address: a GPU thread's.
 FULL_ALIGNMENT = 16
@@ -29,6 +32,8 @@ class Layout:
     device: str
     alignment: int = FULL_ALIGNMENT
     """The largest power of two, up to `FULL_ALIGNMENT`, that divides the first address."""
+    offset: int = 0
+    """From the address that a kernel is passed to the first element."""
 
     @classmethod
     def packed(
@@ -42,7 +47,7 @@ class Layout:
             step *= shape[axis]
         return cls(shape, tuple(strides), dtype, device)
 
-    @cached_property
+    @memoised
     def size(self) -> int:
         return prod(self.shape)
 
@@ -51,10 +56,14 @@ class Layout:
         return self.device == ARGUMENT
 
     @property
+    def in_memory(self) -> bool:
+        return self.device in (CPU, CUDA)
+
+    @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
-    @cached_property
+    @memoised
     def span(self) -> tuple[int, int]:
         """The lowest byte offset, and one past the highest."""
         if not self.size:
@@ -68,7 +77,7 @@ class Layout:
         """The axes from the slowest in memory to the fastest."""
         return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
 
-    @cached_property
+    @memoised
     def may_repeat(self) -> bool:
         """Whether two indices might name the same bytes."""
         reach = self.dtype.itemsize
@@ -79,7 +88,7 @@ class Layout:
                 reach += abs(self.strides[axis]) * (self.shape[axis] - 1)
         return False
 
-    @cached_property
+    @memoised
     def is_dense(self) -> bool:
         """Whether the elements fill their span, in any order."""
         return self.span[1] - self.span[0] == self.nbytes and not self.may_repeat
@@ -111,6 +120,17 @@ class Layout:
         """The same memory with its last two axes swapped."""
         shape, strides = ((*each[:-2], each[-1], each[-2]) for each in (self.shape, self.strides))
         return replace(self, shape=shape, strides=strides)
+
+    def seen_through(self, index: Index, extents: Mapping[int, int]) -> Layout:
+        """The same memory at `index`, from loops over these variables in this order."""
+        position = combine(zip(index, self.strides, strict=True))
+        steps = dict(position.terms)
+        return Layout(
+            tuple(extents.values()),
+            tuple(steps.get(number, 0) * (extent > 1) for number, extent in extents.items()),
+            *(self.dtype, self.device, gcd(self.alignment, position.constant)),
+            self.offset + position.constant,
+        )
 
     def along(self, shape: Shape, axes: Sequence[int]) -> Layout:
         """The same memory seen from loops over `shape`, where axis i follows loop `axes[i]`."""

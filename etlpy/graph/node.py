@@ -7,24 +7,27 @@ by the identity of its root, and a cache of plans keeps no array alive.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from math import prod
-from typing import Any
+from operator import attrgetter
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from etlpy import thresholds
 from etlpy.errors import ShapeError
+from etlpy.graph.affine import Index, broadcast_index
 from etlpy.graph.dtypes import DType, native, supported
-from etlpy.graph.layout import ARGUMENT, Layout, Shape, trailing_axes
+from etlpy.graph.layout import ARGUMENT, RAMP, Layout, Shape
 from etlpy.graph.operation import Operation, Parameters, Signature, unchanged
+from etlpy.memoising import memoised
+
+Item = TypeVar("Item", bound=Hashable)
 
 TENSOR = Operation("tensor", unchanged)
 SCALAR = Operation("scalar", unchanged)
-# The root of a simultaneous assignment: its operands are the values.
-GROUP = Operation("group", lambda *dtypes: (*dtypes, dtypes[0]), lambda *shapes: ())
-CAST = Operation("astype", lambda _, dtype: (dtype, dtype), formula=lambda x, dtype: x)
+INDEX = Operation("index", unchanged)
 
 
 @dataclass(eq=False, repr=False)
@@ -40,23 +43,27 @@ class Node:
     slot_count: int = field(init=False)
     operation_count: int = field(init=False)
     """An upper bound, which counts a shared subtree once for each use."""
+    reduction_depth: int = field(init=False)
+    """The most reductions and scans on one path from it to an input."""
 
     def __post_init__(self) -> None:
         self.dtype = self.signature[-1]
         counts = [operand.slot_count for operand in self.operands]
         self.slot_count = max([0 if self.slot is None else self.slot + 1, *counts])
         self.operation_count = bool(self.operands) + sum(n.operation_count for n in self.operands)
+        depths = (operand.reduction_depth for operand in self.operands)
+        self.reduction_depth = max(depths, default=0) + (self.operation.fold is not None)
 
-    @cached_property
+    @memoised
     def keywords(self) -> dict[str, Any]:
         return dict(self.parameters)
 
-    @cached_property
+    @memoised
     def layout(self) -> Layout:
         """The layout of an input."""
         return self.keywords["layout"]
 
-    @cached_property
+    @memoised
     def size(self) -> int:
         return prod(self.shape)
 
@@ -64,13 +71,21 @@ class Node:
     def kind(self) -> str:
         return f"{self.operation.name}_expr" if self.operands else self.operation.name
 
-    @cached_property
-    def operand_axes(self) -> tuple[tuple[int, ...], ...]:
-        """For each operand of an element-wise node, the axes of this node that it follows."""
+    @memoised
+    def operand_indices(self) -> tuple[Index, ...]:
+        """The index of each operand of an element-wise node or a view, over this node's axes."""
         shapes = [operand.shape for operand in self.operands]
-        if self.operation.operand_axes:
-            return self.operation.operand_axes(*shapes, **self.keywords)
-        return tuple(trailing_axes(len(shape), len(self.shape)) for shape in shapes)
+        if self.operation.operand_index:
+            return self.operation.operand_index(*shapes, **self.keywords)
+        return tuple(broadcast_index(shape, len(self.shape)) for shape in shapes)
+
+    @property
+    def is_reduction(self) -> bool:
+        return self.operation.fold is not None and "axes" in self.keywords
+
+    @property
+    def is_scan(self) -> bool:
+        return self.operation.fold is not None and "axis" in self.keywords
 
     def with_operands(self, operands: Iterable[Node], slot: int | None) -> Node:
         return _intern(
@@ -86,7 +101,7 @@ def _intern(*fields: Any) -> Node:
 
 
 def input_node(layout: Layout, slot: int = 0) -> Node:
-    operation = SCALAR if layout.is_scalar else TENSOR
+    operation = {ARGUMENT: SCALAR, RAMP: INDEX}.get(layout.device, TENSOR)
     dtype = native(supported(layout.dtype))
     return _intern(operation, (), (("layout", layout),), layout.shape, (dtype,), slot)
 
@@ -96,18 +111,22 @@ def scalar_node(dtype: DType, slot: int = 0) -> Node:
     return input_node(Layout((), (), dtype, ARGUMENT), slot)
 
 
-def walk(*roots: Node) -> Iterator[Node]:
-    """Each node once, after its operands."""
-    seen: set[Node] = set()
+def postorder(roots: Sequence[Item], children: Callable[[Item], Sequence[Item]]) -> Iterator[Item]:
+    """Each item once, after its children."""
+    seen: set[Item] = set()
     stack = [(root, False) for root in reversed(roots)]
     while stack:
-        node, expanded = stack.pop()
+        item, expanded = stack.pop()
         if expanded:
-            yield node
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend((operand, False) for operand in reversed(node.operands))
+            yield item
+        elif item not in seen:
+            seen.add(item)
+            stack.append((item, True))
+            stack.extend((child, False) for child in reversed(children(item)))
+
+
+def walk(*roots: Node) -> Iterator[Node]:
+    return postorder(roots, attrgetter("operands"))
 
 
 def rewrite(root: Node, rule: Callable[[Node, list[Node]], Node]) -> Node:
@@ -133,7 +152,7 @@ def renumber(root: Node, slots: Sequence[int] | dict[int, int]) -> Node:
 def apply(operation: Operation, *operands: Node, parameters: Parameters = ()) -> Node:
     """The node of `operation` over operands that already share one numbering of slots."""
     signature = resolve(operation, [operand.dtype for operand in operands], parameters)
-    return _checked(operation, operands, parameters, signature, None)
+    return make(operation, operands, parameters, signature)
 
 
 def resolve(
@@ -146,12 +165,12 @@ def resolve(
         raise TypeError(f"{operation.name} of {names}: {error}") from None
 
 
-def _checked(
+def make(
     operation: Operation,
     operands: tuple[Node, ...],
     parameters: Parameters,
     signature: Signature,
-    memo: int | None,
+    memo: int | None = None,
 ) -> Node:
     try:
         shape = operation.shape_rule(*(each.shape for each in operands), **dict(parameters))
@@ -179,7 +198,7 @@ def compose(
         placed.append(renumber(node, placement or tuple(range(used, used + node.slot_count))))
         used = max(used, placed[-1].slot_count)
     memo = used if operation.has_memo else None
-    node = _checked(operation, tuple(placed), parameters, signature, memo)
+    node = make(operation, tuple(placed), parameters, signature, memo)
     if node.operation_count > thresholds.GRAPH_OPERATIONS:
         # Only now is the exact count worth a walk.
         node.operation_count = sum(bool(each.operands) for each in walk(node))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from etlpy.errors import ShapeError
+from etlpy.graph.affine import Index
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Shape
 
@@ -45,6 +46,19 @@ def unchanged(dtype: DType, **_: Any) -> Signature:
 
 
 @dataclass(frozen=True, eq=False)
+class Fold:
+    """How a reduction combines elements. The state has a value per operand, the result last."""
+
+    identity: Callable[..., tuple[float, ...]]
+    """The state of no elements, from the state's dtypes."""
+    combine: Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]]
+    compensated: bool = False
+    """It adds, and a long sum of floats carries its rounding errors along."""
+    ordered: bool = False
+    """It takes floats strictly in order: regrouping them could change more than the rounding."""
+
+
+@dataclass(frozen=True, eq=False)
 class Operation:
     """Rules and formulas get their operands in order, then the node's parameters by keyword."""
 
@@ -52,9 +66,11 @@ class Operation:
     dtype_rule: Callable[..., Signature]
     shape_rule: Callable[..., Shape] = broadcast
     formula: Callable[..., Any] | None = None
-    """Computes one element from one element of each operand."""
-    operand_axes: Callable[..., tuple[tuple[int, ...], ...]] | None = None
-    """From the operands' shapes, the result axes that each follows, if not the trailing ones."""
+    """Computes one element from one element of each operand. A view has none."""
+    operand_index: Callable[..., tuple[Index, ...]] | None = None
+    """From the operands' shapes, their indices at a position of the result, if not broadcast."""
+    fold: Fold | None = None
+    """For a reduction along `axes`, or a scan along `axis`."""
     factors: Callable[..., Any] | None = None
     """For a product: from the operands' layouts, the matrices that it multiplies."""
     precondition: Callable[[Any], tuple[Any, Callable[[], Exception]] | None] | None = None

@@ -33,6 +33,8 @@ def as_formula(root: Node, labels: Sequence[str]) -> str:
         if not node.operands:
             label = _label(node, labels)
             return label, _PRECEDENCE["prefix"] if label.startswith("-") else _ATOM
+        if "suffix" in node.keywords:
+            return show(node.operands[0], _ATOM) + node.keywords["suffix"], _ATOM
         if symbol is None:
             arguments = []
             for operand in node.operands:
@@ -88,6 +90,8 @@ def _label(node: Node, labels: Sequence[str]) -> str:
 def _settings(node: Node) -> list[str]:
     if node.operation.symbol:
         return []
+    if "suffix" in node.keywords:
+        return [node.keywords["suffix"]]
     return [f"{name}={value}" for name, value in node.parameters if value is not False]
 
 

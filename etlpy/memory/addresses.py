@@ -1,13 +1,14 @@
 """Between NumPy's arrays and bare addresses."""
 
 import ctypes
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from etlpy.graph.layout import Layout
+from etlpy.graph.layout import Layout, Shape
 
 Array = NDArray[Any]
 
@@ -34,6 +35,18 @@ def array_at(address: int, layout: Layout, owner: object = None) -> Array:
     return np.ndarray(layout.shape, layout.dtype, memory, -low, layout.strides)
 
 
-def skeleton(layout: Layout) -> Array:
-    """An array of this layout with elements of no bytes, on which NumPy can work out views."""
-    return as_strided(np.empty(0, np.dtype([])), layout.shape, layout.strides)
+def skeleton(shape: Shape, strides: tuple[int, ...]) -> Array:
+    """An array with elements of no bytes, on which NumPy can work out views."""
+    return as_strided(np.empty(0, np.dtype([])), shape, strides)
+
+
+def viewed_skeleton(
+    shape: Shape,
+    strides: tuple[int, ...],
+    transform: Callable[..., Array],
+    arguments: Sequence[Any],
+) -> tuple[int, Array]:
+    """What `transform` makes of such an array, and how far from its start that begins."""
+    source = skeleton(shape, strides)
+    result = transform(source, *arguments)
+    return (address_of(result) - address_of(source) if result.size else 0), result

@@ -16,7 +16,7 @@ from etlpy.driver import gpu
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, CUDA, FULL_ALIGNMENT, Layout, Shape
 from etlpy.graph.node import Node, input_node
-from etlpy.memory.addresses import Array, address_of, array_at, skeleton
+from etlpy.memory.addresses import Array, address_of, array_at, viewed_skeleton
 from etlpy.memory.storage import Storage
 
 # One bit for each view, reused in turn: expressions whose masks share no bit share no leaf.
@@ -60,6 +60,20 @@ class Element(Scalar):
 
     __slots__ = ()
     origin = Origin("is an element that was read at once", "index with t[i, j, ...]")
+
+
+class Total(Scalar):
+    """A scalar that a reduction gave."""
+
+    __slots__ = ()
+    origin = Origin("is a reduction to a scalar, computed at once", "pass keepdims=True")
+
+
+class Ramp(Scalar):
+    """The first of some evenly spaced indices."""
+
+    __slots__ = ()
+    name = "index"
 
 
 class Memo(Leaf):
@@ -110,14 +124,12 @@ class View(Leaf):
     def is_same(self, other: View) -> bool:
         return self.storage is other.storage and self.region == other.region
 
-    def derive(self, transform: Callable[[Array], Array]) -> View:
+    def derive(self, transform: Callable[..., Array], arguments: tuple[Any, ...]) -> View:
         """The view that `transform` makes of an array laid out like this one."""
-        layout = self.node.layout
-        source = skeleton(layout)
-        result = transform(source)
-        address = self.argument + (address_of(result) - address_of(source) if result.size else 0)
-        node = node_for(result.shape, result.strides, layout.dtype, layout.device, address)
-        view = View(self.storage, address, node, self.writable and result.flags.writeable)
+        offset, description, writable = _derivation(self.node, transform, arguments)
+        address = self.argument + offset
+        node = _node_for(*description, gcd(address, FULL_ALIGNMENT))
+        view = View(self.storage, address, node, self.writable and writable)
         view.origin = self.origin
         return view
 
@@ -132,11 +144,20 @@ class View(Leaf):
         return array_at(address_of(part) - low, layout, part)
 
 
+@lru_cache(thresholds.CACHE_ENTRIES)
+def _derivation(
+    node: Node, transform: Callable[..., Array], arguments: tuple[Any, ...]
+) -> tuple[int, tuple[Shape, Shape, DType, str], bool]:
+    layout = node.layout
+    offset, view = viewed_skeleton(layout.shape, layout.strides, transform, arguments)
+    return offset, (view.shape, view.strides, layout.dtype, layout.device), view.flags.writeable
+
+
 def labels(leaves: Sequence[Leaf]) -> list[str]:
     """How the leaves print: scalars as their values, and tensors without a name as t0, t1, ..."""
     numbers = count()
     return [
-        leaf.name or f"t{next(numbers)}" if isinstance(leaf, View) else str(leaf.argument)
+        leaf.name or (f"t{next(numbers)}" if isinstance(leaf, View) else str(leaf.argument))
         for leaf in leaves
     ]
 

@@ -7,7 +7,7 @@ from etlpy.arrays.building import build
 from etlpy.arrays.expression import Expr
 from etlpy.codegen.value import Value, intrinsic
 from etlpy.graph.dtypes import native, supported
-from etlpy.graph.node import CAST
+from etlpy.graph.structural import CAST
 from etlpy.ops.declare import elementwise
 
 __all__ = [

@@ -10,6 +10,7 @@ import numpy as np
 from etlpy.arrays.building import binary_builder, shared
 from etlpy.arrays.expression import Expr
 from etlpy.errors import ShapeError
+from etlpy.graph.affine import aligned
 from etlpy.graph.layout import Shape
 from etlpy.graph.operation import Operation, like
 
@@ -37,7 +38,7 @@ def _declare(name: str, rank: int | None = None) -> Operation:
         like(np.add),
         partial(_shape, rank=rank),
         formula=lambda x, b, **_: x + b,
-        operand_axes=lambda x, b, axis=1: (tuple(range(len(x))), (axis % len(x),)),
+        operand_index=lambda x, b, axis=1: (aligned(x, range(len(x))), aligned(b, [axis % len(x)])),
         family="bias_add",
         exact_shape=True,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import partial, update_wrapper
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from etlpy.codegen.value import Value
 from etlpy.graph.operation import Operation, Signature, like
 
 Function = Callable[..., Expr]
+Declared = TypeVar("Declared", bound=Function)
 
 # Every element-wise operation by name, with the NumPy ufunc that it stands for, if any.
 ELEMENTWISE: dict[str, tuple[Operation, np.ufunc | None]] = {}
@@ -83,6 +84,12 @@ def publish(
     return function
 
 
+def method(function: Declared) -> Declared:
+    """Make a function a method of expressions too."""
+    setattr(Expr, function.__name__, function)
+    return function
+
+
 def _add_operators(symbol: str, sharing: Function, copying: Function) -> None:
     def reflected(right: Expr, left: Any) -> Expr:
         return copying(left, right)
@@ -92,8 +99,8 @@ def _add_operators(symbol: str, sharing: Function, copying: Function) -> None:
         function = sharing if isinstance(target, Tensor) else copying
         return update(target, function(target, operand), symbol)
 
-    for prefix, method in (("", copying), ("r", reflected), ("i", in_place)):
-        setattr(Expr, f"__{prefix}{_METHODS[symbol]}__", method)
+    for prefix, operator in (("", copying), ("r", reflected), ("i", in_place)):
+        setattr(Expr, f"__{prefix}{_METHODS[symbol]}__", operator)
 
 
 def _general_builder(operation: Operation, adopt: Adopt = shared, *, arity: int) -> Function:

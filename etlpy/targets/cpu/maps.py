@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from math import prod
 from typing import Generic, NamedTuple
 
@@ -17,7 +16,7 @@ from etlpy.codegen.work import Work, in_memory_order
 from etlpy.graph.layout import Layout
 from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
-from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, tile
+from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, leading_position, tile
 
 # Two vectors at a time keep the pipelines full through a long chain of dependent instructions.
 _UNROLL = 2
@@ -82,9 +81,8 @@ def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[
     code.streaming = sizes.streaming != 0
     with code.tasks() as task:
         starts, stops = bounds(sizes.tiling, task)
-        with code.loop(starts[-2], stops[-2]) if len(starts) > 1 else nullcontext() as row:
-            position = starts if row is None else [*starts[:-2], row, starts[-1]]
-            places = design.mapping.places(operands, sizes.strides, position)
+        with leading_position(code, starts, stops) as leading:
+            places = design.mapping.places(operands, sizes.strides, [*leading, starts[-1]])
             _emit_row(code, design, places, stops[-1], sizes.alignment)
     with code.when(code.streaming):
         code.builder.fence("seq_cst")

@@ -138,7 +138,7 @@ def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[
                         position = [*batch, row + offset, column + vector * design.lanes]
                         places = design.epilogue.places(operands, sizes.strides, position)
                         with code.when(count > 0 if vector and count is not None else None):
-                            design.epilogue.emit(places, design.lanes, count, result)
+                            design.epilogue.emit(places, design.lanes, count, [result])
 
                 _for_each_row(code, design, sums, stops[-2] - row, store)
 

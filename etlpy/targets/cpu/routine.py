@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
@@ -47,6 +48,15 @@ def bounds(tiling: Tiling[Value], task: Value) -> tuple[list[Value], list[Value]
     starts = [index * extent for index, extent in zip(position, tiling.box, strict=True)]
     limits = zip(starts, tiling.box, tiling.shape, strict=True)
     return starts, [lesser(start + extent, end) for start, extent, end in limits]
+
+
+@contextmanager
+def leading_position(
+    code: CpuEmitter, starts: list[Value], stops: list[Value]
+) -> Iterator[list[Value]]:
+    """Loop over all but the last axis of a box that is one deep before its last two."""
+    with code.loop(starts[-2], stops[-2]) if len(starts) > 1 else nullcontext() as index:
+        yield [] if index is None else [*starts[:-2], index]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from llvmlite import ir
 from etlpy.codegen.emitter import Emitter
 from etlpy.codegen.kernel import Template
 from etlpy.codegen.value import Operand, Value, llvm_type, vector
-from etlpy.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT32, DType
+from etlpy.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType
 
 BLOCK_THREADS = 256
 
@@ -73,6 +73,25 @@ class CudaEmitter(Emitter):
         return self._each_lane(
             _INSTRUCTIONS[name].format(f"f{8 * dtype.itemsize}"), dtype, *operands
         )
+
+    def exchange(self, value: Value, distance: int) -> Value:
+        bits = value if value.dtype.kind != "f" else value.bits
+        wide = bits.astype(UINT64)
+        halves = [wide, wide >> 32][: 1 + (value.dtype.itemsize == 8)]
+        low, *high = (
+            self._shuffled(half.astype(UINT32), distance).astype(UINT64) for half in halves
+        )
+        received = (low | high[0] << 32 if high else low).astype(bits.dtype)
+        return received.view(value.dtype)
+
+    def _shuffled(self, word: Value, distance: int) -> Value:
+        whole_warp, butterfly, last_lane = -1, 3, 31
+        settings = [
+            self.constant(n, INT32).ir for n in (whole_warp, butterfly, distance, last_lane)
+        ]
+        result = ir.LiteralStructType([word.ir.type, ir.IntType(1)])
+        pair = self.call("llvm.nvvm.shfl.sync.i32", result, *settings[:2], word.ir, *settings[2:])
+        return word.like(self.builder.extract_value(pair, 0))
 
     def widen_half(self, value: Value) -> Value:
         return self._each_lane("cvt.f32.f16", FLOAT32, value)

@@ -10,10 +10,11 @@ from etlpy.codegen.access import Access, Pattern
 from etlpy.codegen.kernel import Number
 from etlpy.codegen.value import Value
 from etlpy.graph.dtypes import INT64, UINT32, UINT64
-from etlpy.graph.layout import Layout
+from etlpy.graph.layout import FULL_ALIGNMENT, Layout
 
 # Indices below this divide by a multiplication and a shift; the GPU has no integer divider.
 NARROW_INDICES = 2**31
+_MOST_LANES = 8
 
 
 class Extent(NamedTuple, Generic[Number]):
@@ -43,6 +44,12 @@ def locate(index: Value, shape: Sequence[Extent[Value]], narrow: bool) -> list[V
         position.append(index - quotient * size.astype(dtype))
         index = quotient
     return [each.astype(INT64) for each in (index, *reversed(position))]
+
+
+def lanes_of(layouts: Sequence[Layout]) -> int:
+    """How many elements of the widest operand one access moves."""
+    widest = max((layout.dtype.itemsize for layout in layouts if layout.in_memory), default=4)
+    return min(FULL_ALIGNMENT // widest, _MOST_LANES)
 
 
 def access_along(layout: Layout, axis: int, lanes: int) -> Access:

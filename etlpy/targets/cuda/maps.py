@@ -11,11 +11,16 @@ from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide
 from etlpy.codegen.mapping import Mapping
 from etlpy.codegen.value import Value
 from etlpy.codegen.work import Work, in_memory_order
-from etlpy.graph.layout import FULL_ALIGNMENT, Layout
-from etlpy.targets.cuda.indexing import NARROW_INDICES, Extent, access_along, extents, locate
+from etlpy.graph.layout import Layout
+from etlpy.targets.cuda.indexing import (
+    NARROW_INDICES,
+    Extent,
+    access_along,
+    extents,
+    lanes_of,
+    locate,
+)
 from etlpy.targets.cuda.routine import CudaRoutine
-
-_MOST_LANES = 8
 
 
 class Design(NamedTuple):
@@ -37,8 +42,7 @@ class Sizes(NamedTuple, Generic[Number]):
 def lower(work: Work) -> CudaRoutine:
     layouts = in_memory_order(work)
     shape = layouts[0].shape
-    widest = max(layout.dtype.itemsize for layout in layouts if not layout.is_scalar)
-    lanes = min(FULL_ALIGNMENT // widest, _MOST_LANES)
+    lanes = lanes_of(layouts)
     straddles = len(shape) > 1 and shape[-1] % lanes > 0
     flat = tuple(len(shape) == 1 or each.is_row_major or not any(each.strides) for each in layouts)
     accesses = [_access(*pair, lanes, straddles) for pair in zip(layouts, flat, strict=True)]
@@ -53,7 +57,7 @@ def lower(work: Work) -> CudaRoutine:
 def _access(layout: Layout, flat: bool, lanes: int, straddles: bool) -> Access:
     if flat:
         return access_along(replace(layout, strides=layout.strides[-1:]), -1, lanes)
-    if straddles:
+    if straddles and layout.in_memory:
         return Access(Pattern.STRIDED, layout.dtype, layout.element_alignment)
     return access_along(layout, -1, lanes)
 

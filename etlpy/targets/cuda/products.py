@@ -118,7 +118,7 @@ def _emit(code: Emitter, design: Design, sizes: Sizes[Value], operands: list[Val
                 places = design.epilogue.places(
                     operands, sizes.strides, [*batch, row + offset, column]
                 )
-                design.epilogue.emit(places, lanes, product=sums.result(offset, 0))
+                design.epilogue.emit(places, lanes, given=[sums.result(offset, 0)])
 
 
 def _read(

@@ -1,0 +1,118 @@
+"""Views of tensors and of expressions. NumPy's own functions say what each one selects.
+
+NumPy would have made an array of an expression, and its views would share that array. So an
+expression and its views form a family, and a write to any of them turns all into tensors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+from weakref import ref
+
+import numpy as np
+
+from etlpy import thresholds
+from etlpy.arrays.building import build
+from etlpy.arrays.expression import LIVE, Expr, Tensor
+from etlpy.graph.affine import Affine, combine, variable
+from etlpy.graph.layout import Shape
+from etlpy.graph.operation import Parameters
+from etlpy.graph.structural import RESHAPE, VIEW
+from etlpy.memory.addresses import Array, skeleton, viewed_skeleton
+from etlpy.memory.leaves import Origin
+
+_WRITTEN = Origin("was computed when it was written to", "build it with where() instead")
+
+
+def viewed(source: Expr, transform: Callable[..., Array], *arguments: Any) -> Expr:
+    """`transform(source, *arguments)`, for a NumPy function that gives a view."""
+    if isinstance(source, Tensor):
+        return Tensor(source.view.derive(transform, arguments))
+    view = build(VIEW, (source,), _view_parameters(source.shape, transform, arguments))
+    return _joined(view, source, lambda tensor: viewed(tensor, transform, *arguments))
+
+
+def reshaped(source: Expr, shape: Any) -> Expr:
+    """A view where NumPy's `reshape` gives one, and otherwise a lazy copy."""
+    wanted = _resolved_shape(source.shape, shape)
+    if isinstance(source, Tensor):
+        try:
+            return viewed(source, _reshape_in_place, wanted)
+        except ValueError:
+            return reshaped_copy(source, wanted)
+    return _joined(reshaped_copy(source, wanted), source, partial(reshaped, shape=wanted))
+
+
+def reshaped_copy(source: Expr, shape: Shape) -> Expr:
+    return build(RESHAPE, (source,), (("shape", shape), ("suffix", f".reshape({shape})")))
+
+
+def has_family(expression: Expr) -> bool:
+    return hasattr(expression, "base") or any(
+        view() is not None for view in getattr(expression, "views", ())
+    )
+
+
+def writable(expression: Expr) -> Tensor:
+    """The expression itself, after it has turned into the tensor of its value."""
+    if hasattr(expression, "base"):
+        writable(expression.base[0])
+    if not isinstance(expression, Tensor):
+        if expression.time == LIVE or not expression.shape:
+            raise TypeError("A formula or a scalar has no memory to write to. Call eval() first.")
+        _materialise(expression, expression)
+    assert isinstance(expression, Tensor)
+    return expression
+
+
+def _materialise(expression: Expr, value: Expr) -> None:
+    if not isinstance(value, Tensor):
+        value = value.eval()
+        value.view.origin = _WRITTEN
+    expression.become(value)
+    views, expression.views = getattr(expression, "views", ()), []
+    for view in (reference() for reference in views):
+        if view is not None:
+            _, remake = view.base
+            del view.base
+            _materialise(view, remake(expression))
+
+
+def _joined(view: Expr, source: Expr, remake: Callable[[Expr], Expr]) -> Expr:
+    # A formula is never written to, and NumPy's scalars have no views.
+    if source.time != LIVE and source.shape:
+        if isinstance(view, Tensor):
+            # The graph passed its size limit, so the family needs memory now.
+            return remake(writable(source))
+        view.base = source, remake
+        living = [each for each in getattr(source, "views", ()) if each() is not None]
+        source.views = [*living, ref(view)]
+    return view
+
+
+def _reshape_in_place(array: Array, shape: Shape) -> Array:
+    return array.reshape(shape, copy=False)
+
+
+@lru_cache(thresholds.CACHE_ENTRIES, typed=True)
+def _resolved_shape(shape: Shape, wanted: Any) -> Shape:
+    return np.empty(shape, np.dtype([])).reshape(wanted).shape
+
+
+@lru_cache(thresholds.CACHE_ENTRIES)
+def _view_parameters(shape: Shape, transform: Callable[..., Array], arguments: Any) -> Parameters:
+    # With a stride of 1 along one axis and 0 along the rest, an offset is the index on that axis.
+    index: list[Affine] = []
+    for axis, extent in enumerate(shape):
+        strides = tuple(int(other == axis and extent > 1) for other in range(len(shape)))
+        offset, result = viewed_skeleton(shape, strides, transform, arguments)
+        steps = zip(map(variable, range(result.ndim), result.shape), result.strides, strict=True)
+        index.append(combine(steps, offset))
+    result = transform(skeleton(shape, (0,) * len(shape)), *arguments)
+    spelled = ", ".join(map(repr, arguments))
+    suffix = (
+        f"[{spelled}]" if transform.__name__ == "select" else f".{transform.__name__}({spelled})"
+    )
+    return ("shape", result.shape), ("index", tuple(index)), ("suffix", suffix)

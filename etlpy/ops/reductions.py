@@ -1,0 +1,290 @@
+"""The folds: sums, products, extremes and their positions, and running totals."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Sequence
+from functools import lru_cache, wraps
+from math import inf
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
+
+from etlpy import thresholds
+from etlpy.arrays.assignment import assign
+from etlpy.arrays.building import build, ramp, shared
+from etlpy.arrays.expression import LIVE, Expr, at_once, expression_of
+from etlpy.codegen import value as values
+from etlpy.codegen.value import Value
+from etlpy.graph.dtypes import BOOL, INT64, DType, native, supported
+from etlpy.graph.layout import Layout, Shape
+from etlpy.graph.node import Node
+from etlpy.graph.operation import Fold, Operation, Signature, broadcast
+from etlpy.memory.history import clock
+from etlpy.memory.leaves import Leaf, Total
+from etlpy.ops.declare import method
+from etlpy.ops.views import flatten, integers
+
+__all__ = [
+    *("sum", "prod", "min", "max", "nanmin", "nanmax", "argmin", "argmax", "any", "all"),
+    *("cumsum", "cumprod"),
+]
+
+Axis = int | tuple[int, ...] | None
+State = Sequence[Value]
+Reducer = TypeVar("Reducer", bound=Callable[..., Expr])
+
+# The most operations that one reduction adds to a graph.
+_ADDED_OPERATIONS = 32
+
+
+def reduction(lazy: Reducer) -> Reducer:
+    """Make a public reduction of a function that builds one lazily, from an expression.
+
+    The graph that it builds is remembered, a scalar result is computed at once, and `out=` works.
+    The function itself stays available as `__wrapped__`.
+    """
+
+    @lru_cache(thresholds.CACHE_ENTRIES, typed=True)
+    def trace(node: Node, *arguments: Any, **options: Any) -> tuple[Node, tuple[Leaf, ...]]:
+        stand_ins = tuple(Leaf() for _ in range(node.slot_count))
+        result = lazy(expression_of(node, stand_ins, 1, LIVE), *arguments, **options)
+        assert result.leaves[: len(stand_ins)] == stand_ins
+        return result.node, result.leaves[len(stand_ins) :]
+
+    @wraps(lazy)
+    def public(x: Any, *arguments: Any, out: Any = None, **options: Any) -> Any:
+        source = shared(x)
+        node, leaves, mask, time = source.parts
+        now = clock.now
+        if time < now or node.operation_count > thresholds.GRAPH_OPERATIONS - _ADDED_OPERATIONS:
+            result = lazy(source, *arguments, **options)
+        else:
+            root, constants = trace(node, *arguments, **options)
+            result = expression_of(root, leaves + constants, mask, now)
+        if out is not None:
+            assign(out, result)
+            return out
+        return result if result.parts[0].shape else at_once(result, Total)
+
+    return cast(Reducer, public)
+
+
+def lazily(function: Callable[..., Expr]) -> Callable[..., Expr]:
+    """The form of a public reduction that leaves even a scalar uncomputed."""
+    return vars(function)["__wrapped__"]
+
+
+def axes_of(x: Expr, axis: Axis) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(x.ndim))
+    return tuple(sorted(normalize_axis_tuple(integers(axis), x.ndim, "axis")))
+
+
+def _reduced_shape(
+    *shapes: Shape, axes: tuple[int, ...], keepdims: bool, chunk: int = 0, part: int = 0
+) -> Shape:
+    extents = dict(enumerate(broadcast(*shapes)))
+    reduced = dict.fromkeys(axes, 1) | ({axes[0]: -(-extents[axes[0]] // chunk)} if chunk else {})
+    return tuple(n for axis, n in (extents | reduced).items() if keepdims or axis not in axes)
+
+
+def _types(*types: Any, dtype: DType | None = None, **_: Any) -> Signature:
+    """It folds in `dtype`, or in the dtypes of its operands, and gives the last of those."""
+    folded = types if dtype is None else (dtype,)
+    return (*folded, folded[-1])
+
+
+def _declare(name: str, fold: Fold) -> Operation:
+    def shape_rule(*shapes: Shape, dtype: DType | None = None, **parameters: Any) -> Shape:
+        return _reduced_shape(*shapes, **parameters) if "axes" in parameters else shapes[0]
+
+    return Operation(name, _types, shape_rule, fold=fold, family="sum")
+
+
+def _extreme(dtype: DType, sign: int) -> float:
+    """The value that loses to any other: in a maximum if `sign` is 1, in a minimum if -1."""
+    if dtype.kind == "f":
+        return -sign * inf
+    low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return low if sign > 0 else high
+
+
+def _extreme_fold(sign: int, skips_nan: bool = False) -> Fold:
+    pick = values.greater if sign > 0 else values.lesser
+
+    def combine(old: State, new: State) -> State:
+        (best,), (value,) = old, new
+        # `pick` gives its second operand if either is NaN.
+        if skips_nan:
+            return [values.where(best != best, value, pick(value, best))]
+        return [values.where(value != value, value, pick(value, best))]
+
+    def identity(dtype: DType) -> tuple[float]:
+        return (np.nan if skips_nan and dtype.kind == "f" else _extreme(dtype, sign),)
+
+    return Fold(identity, combine)
+
+
+def _position_fold(sign: int) -> Fold:
+    def combine(old: State, new: State) -> State:
+        (best, first), (value, position) = old, new
+        # NaN beats every number, and of equal values the earlier wins.
+        value_wins = (value > best if sign > 0 else value < best) | (value != value) & (
+            best == best
+        )
+        tied = (value == best) | (value != value)
+        wins = value_wins | tied & (position < first)
+        return [values.where(wins, value, best), values.where(wins, position, first)]
+
+    return Fold(lambda dtype, index: (_extreme(dtype, sign), _extreme(index, -1)), combine)
+
+
+def _add(old: State, new: State) -> State:
+    return [old[0] + new[0]]
+
+
+def _multiply(old: State, new: State) -> State:
+    return [old[0] * new[0]]
+
+
+_SUM = _declare("sum", Fold(lambda _: (0,), _add, compensated=True))
+_PROD = _declare("prod", Fold(lambda _: (1,), _multiply, ordered=True))
+_CUMSUM = _declare("cumsum", Fold(lambda _: (-0.0,), _add))
+_CUMPROD = _declare("cumprod", Fold(lambda _: (1,), _multiply))
+_MIN, _MAX = _declare("min", _extreme_fold(-1)), _declare("max", _extreme_fold(1))
+_NANMIN = _declare("nanmin", _extreme_fold(-1, skips_nan=True))
+_NANMAX = _declare("nanmax", _extreme_fold(1, skips_nan=True))
+_ANY, _ALL = _declare("any", _extreme_fold(1)), _declare("all", _extreme_fold(-1))
+_ARGMIN, _ARGMAX = _declare("argmin", _position_fold(-1)), _declare("argmax", _position_fold(1))
+
+
+def _reduce(
+    operation: Operation,
+    x: Expr,
+    axis: Axis,
+    keepdims: bool,
+    dtype: DType | None = None,
+    *others: Expr,
+) -> Expr:
+    converts = (("dtype", dtype),) if dtype is not None and dtype != x.dtype else ()
+    parameters = (("axes", axes_of(x, axis)), ("keepdims", bool(keepdims)), *converts)
+    return build(operation, (x, *others), parameters)
+
+
+def _reduce_nonempty(
+    operation: Operation, x: Expr, axis: Axis, keepdims: bool, *others: Expr
+) -> Expr:
+    if builtins.any(x.shape[each] == 0 for each in axes_of(x, axis)):
+        raise ValueError(
+            f"{operation.name}: shape {x.shape} has no elements along the reduced axes."
+        )
+    return _reduce(operation, x, axis, keepdims, None, *others)
+
+
+def _position(operation: Operation, x: Expr, axis: int | None, keepdims: bool) -> Expr:
+    if axis is None:
+        steps = Layout.packed(x.shape, BOOL, "cpu").strides
+    else:
+        steps = tuple(int(each == normalize_axis_index(axis, x.ndim)) for each in range(x.ndim))
+    return _reduce_nonempty(operation, x, axis, keepdims, ramp(x.shape, steps)).astype(INT64)
+
+
+def _total_dtype(x: Expr, dtype: DTypeLike | None) -> DType:
+    """Small integers add up, and multiply, in 64 bits."""
+    return np.empty(0, x.dtype).sum().dtype if dtype is None else native(supported(dtype))
+
+
+def _scan(operation: Operation, x: Expr, axis: int | None, dtype: DTypeLike | None) -> Expr:
+    if axis is None or not x.ndim:
+        x, axis = x if x.ndim == 1 else flatten(x), axis or 0
+    parameters = ("axis", normalize_axis_index(axis, x.ndim)), ("dtype", _total_dtype(x, dtype))
+    return build(operation, (x,), parameters)
+
+
+@method
+@reduction
+def sum(
+    x: Any, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Expr:
+    """The sum. For floats it is at least as accurate as NumPy's pairwise one."""
+    return _reduce(_SUM, x, axis, keepdims, _total_dtype(x, dtype))
+
+
+@method
+@reduction
+def prod(
+    x: Any, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Expr:
+    """The product. Floats are multiplied in order, as in NumPy."""
+    return _reduce(_PROD, x, axis, keepdims, _total_dtype(x, dtype))
+
+
+@method
+@reduction
+def min(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
+    """The least element, or NaN if there is one."""
+    return _reduce_nonempty(_MIN, x, axis, keepdims)
+
+
+@method
+@reduction
+def max(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
+    """The greatest element, or NaN if there is one."""
+    return _reduce_nonempty(_MAX, x, axis, keepdims)
+
+
+@reduction
+def nanmin(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
+    """The least element that is not NaN."""
+    return _reduce_nonempty(_NANMIN, x, axis, keepdims)
+
+
+@reduction
+def nanmax(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
+    """The greatest element that is not NaN."""
+    return _reduce_nonempty(_NANMAX, x, axis, keepdims)
+
+
+@method
+@reduction
+def argmin(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Expr:
+    """The index of the first least element, or of the first NaN."""
+    return _position(_ARGMIN, x, axis, keepdims)
+
+
+@method
+@reduction
+def argmax(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Expr:
+    """The index of the first greatest element, or of the first NaN."""
+    return _position(_ARGMAX, x, axis, keepdims)
+
+
+@method
+@reduction
+def any(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
+    """Whether some element is not zero."""
+    return _reduce(_ANY, x, axis, keepdims, BOOL)
+
+
+@method
+@reduction
+def all(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
+    """Whether no element is zero."""
+    return _reduce(_ALL, x, axis, keepdims, BOOL)
+
+
+@method
+@reduction
+def cumsum(x: Any, axis: int | None = None, dtype: DTypeLike | None = None) -> Expr:
+    """Running sums along an axis, or of the flattened array."""
+    return _scan(_CUMSUM, x, axis, dtype)
+
+
+@method
+@reduction
+def cumprod(x: Any, axis: int | None = None, dtype: DTypeLike | None = None) -> Expr:
+    """Running products along an axis, or of the flattened array."""
+    return _scan(_CUMPROD, x, axis, dtype)

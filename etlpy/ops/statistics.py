@@ -1,0 +1,168 @@
+"""Reductions that are formulas over the folds. Along rows, each reads memory once."""
+
+from __future__ import annotations
+
+from math import inf, prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from etlpy.arrays.building import shared
+from etlpy.arrays.expression import Expr, at_once
+from etlpy.errors import ShapeError
+from etlpy.graph.dtypes import FLOAT64, DType, arithmetic
+from etlpy.memory.leaves import Total
+from etlpy.ops import reductions
+from etlpy.ops.arithmetic import sqrt
+from etlpy.ops.comparison import where
+from etlpy.ops.declare import method
+from etlpy.ops.exponentials import exp, log
+from etlpy.ops.floating import isfinite
+from etlpy.ops.reductions import Axis, axes_of, lazily, reduction
+from etlpy.ops.views import squeeze
+
+__all__ = ["mean", "var", "std", "nansum", "nanmean", "count_nonzero", "norm", "logsumexp", "dot"]
+
+_sum, _max, _min = lazily(reductions.sum), lazily(reductions.max), lazily(reductions.min)
+
+
+@method
+@reduction
+def mean(
+    x: Any, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Expr:
+    """The arithmetic mean."""
+    result = _floating(x, dtype)
+    return _as(_sum(x, axis, arithmetic(result), keepdims=keepdims) / _count(x, axis), result)
+
+
+@method
+@reduction
+def var(
+    x: Any,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Expr:
+    """The variance, from the deviations from the mean, divided by their number less `ddof`."""
+    return _as(_variance(x, axis, dtype, ddof, keepdims), _floating(x, dtype))
+
+
+@method
+@reduction
+def std(
+    x: Any,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Expr:
+    """The square root of `var`."""
+    return _as(sqrt(_variance(x, axis, dtype, ddof, keepdims)), _floating(x, dtype))
+
+
+@reduction
+def nansum(
+    x: Any, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Expr:
+    """The sum of the elements that are not NaN."""
+    return _sum(_without_nan(x), axis, dtype, keepdims=keepdims)
+
+
+@reduction
+def nanmean(
+    x: Any, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Expr:
+    """The mean of the elements that are not NaN."""
+    result = _floating(x, dtype)
+    total = _sum(_without_nan(x), axis, arithmetic(result), keepdims=keepdims)
+    return _as(total / _tally(x == x, axis, keepdims), result)
+
+
+@reduction
+def count_nonzero(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
+    """How many elements are not zero."""
+    return _as(_tally(_as(x, np.dtype(bool)), axis, keepdims), np.dtype(np.intp))
+
+
+@reduction
+def norm(x: Any, ord: float | None = None, axis: Axis = None, keepdims: bool = False) -> Expr:
+    """The vector norm of order `ord` along an axis; by default the Euclidean norm of everything."""
+    if ord is not None and len(axes_of(x, axis)) != 1:
+        raise ValueError(
+            f"norm: ord={ord!r} needs one axis, and shape {x.shape} has {x.ndim}. Pass axis=."
+        )
+    result = _floating(x, None)
+    wide = _as(x, arithmetic(result))
+    if ord is None or ord == 2:
+        return _as(sqrt(_sum(wide * wide, axis, keepdims=keepdims)), result)
+    if ord in (inf, -inf):
+        return _as((_max if ord > 0 else _min)(abs(wide), axis, keepdims=keepdims), result)
+    if ord == 0:
+        return _as(_tally(wide != 0, axis, keepdims), result)
+    return _as(_sum(abs(wide) ** ord, axis, keepdims=keepdims) ** (1 / ord), result)
+
+
+@reduction
+def logsumexp(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
+    """`log(sum(exp(x)))`, without overflow."""
+    result = _floating(x, None)
+    wide = _as(x, arithmetic(result))
+    if not _count(x, axis):
+        return _as(log(_sum(wide, axis, keepdims=keepdims)), result)
+    peak = _max(wide, axis, keepdims=True)
+    shift = where(isfinite(peak), peak, 0)
+    total = log(_sum(exp(wide - shift), axis, keepdims=True)) + shift
+    return _as(total if keepdims else squeeze(total, axes_of(x, axis)), result)
+
+
+@method
+def dot(a: Any, b: Any) -> Expr:
+    """NumPy's `dot`: sums products over the last axis of `a` and the last but one of `b`."""
+    left, right = shared(a), shared(b)
+    if not left.ndim or not right.ndim:
+        return left * right
+    depth = right.shape[-2:][0]
+    if left.shape[-1] != depth:
+        raise ShapeError(
+            f"dot: {left.shape} and {right.shape} have inner sizes {left.shape[-1]} and {depth}."
+        )
+    if left.ndim == right.ndim == 1:
+        result = np.result_type(left.dtype, right.dtype)
+        wide = arithmetic(result)
+        return at_once(_as(_sum(_as(left, wide) * _as(right, wide), None, wide), result), Total)
+    if right.ndim <= 2:
+        return left @ right
+    rows = left.reshape(*left.shape[:-1], *[1] * (right.ndim - 1), depth)
+    return (rows @ right)[..., 0, :]
+
+
+def _variance(x: Expr, axis: Axis, dtype: DTypeLike | None, ddof: float, keepdims: bool) -> Expr:
+    deviation = x - lazily(mean)(x, axis, arithmetic(_floating(x, dtype)), keepdims=True)
+    return _sum(deviation * deviation, axis, keepdims=keepdims) / max(_count(x, axis) - ddof, 0)
+
+
+def _floating(x: Expr, dtype: DTypeLike | None) -> DType:
+    return np.dtype(dtype) if dtype is not None else x.dtype if x.dtype.kind == "f" else FLOAT64
+
+
+def _count(x: Expr, axis: Axis) -> int:
+    return prod(x.shape[each] for each in axes_of(x, axis))
+
+
+def _tally(condition: Expr, axis: Axis, keepdims: bool) -> Expr:
+    # Narrow counters fill twice as many lanes.
+    dtype = np.int32 if _count(condition, axis) < 2**31 else np.int64
+    return _sum(condition, axis, dtype, keepdims=keepdims)
+
+
+def _without_nan(x: Expr) -> Expr:
+    return where(x == x, x, 0) if x.dtype.kind == "f" else x
+
+
+def _as(x: Expr, dtype: DType) -> Expr:
+    return x if x.dtype == dtype else x.astype(dtype)
