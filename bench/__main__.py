@@ -13,8 +13,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from bench import machine, race, report
-from bench.cases import Case, compile_cases, limit_cases, timed_cases
+from bench import chart, machine, race, report
+from bench.case import Case
+from bench.cases import SUITES, compile_cases, limit_cases, timed_cases
 from bench.peers import PEERS
 from bench.results import Run
 
@@ -23,11 +24,14 @@ def parse_arguments() -> argparse.Namespace:
     cores = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     add = parser.add_argument
-    add("filter", nargs="?", default="", type=re.compile, help="regex on 'group name shape dtype'")
+    suites = "; ".join(f"{name} ({', '.join(groups)})" for name, groups in SUITES.items())
+    filters = f"a regex on 'group name shape dtype', or a suite: {suites}"
+    add("filter", nargs="?", default="", type=re.compile, help=filters)
     add("--quick", action="store_true", help="every fifth case of each group, in fewer rounds")
     add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--threads", type=int, choices=range(1, cores + 1), default=cores, metavar="N")
-    add("--peers", type=lambda text: text.split(","), default=list(PEERS), help=",".join(PEERS))
+    peers = f"some of {','.join(PEERS)}, or '' for etlpy alone"
+    add("--peers", type=re.compile("[^,]+").findall, default=list(PEERS), help=peers)
     add("--output", type=Path, default=Path(__file__).parent / "results", metavar="DIR")
     arguments = parser.parse_args()
     if unknown := set(arguments.peers) - set(PEERS):
@@ -37,7 +41,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def choose(cases: list[Case], pattern: re.Pattern[str], quick: bool) -> list[Case]:
     """The matching cases, by group. Those held to the copy come first, just after it is timed."""
-    matching = [case for case in cases if pattern.search(f"{case.group} {case.name}")]
+    suite = SUITES.get(pattern.pattern, ())
+    matching = [c for c in cases if c.group in suite or pattern.search(f"{c.group} {c.name}")]
     matching.sort(key=lambda case: (case.group != "bandwidth", case.group))
     groups = groupby(matching, key=lambda case: case.group)
     return [case for _, group in groups for case in list(group)[:: 5 if quick else 1]]
@@ -47,7 +52,8 @@ def main() -> int:
     arguments = parse_arguments()
     device, threads, quick = arguments.device, arguments.threads, arguments.quick
     cases = choose(timed_cases(device), arguments.filter, quick)
-    cases = limit_cases(device, cases) + cases
+    if arguments.peers:  # they set the limits
+        cases = limit_cases(device, cases) + cases
     new_expressions = choose(compile_cases(), arguments.filter, quick)
     if not cases and not new_expressions:
         raise SystemExit(f"No case matches {arguments.filter.pattern!r}.")
@@ -56,7 +62,7 @@ def main() -> int:
     installed = [name for name in names if name == "etlpy" or find_spec(PEERS[name].module)]
 
     machine.configure(device, threads)
-    run = Run(device, machine.describe(device, threads))
+    run = Run(device, machine.describe(device, threads), machine.cache_bytes())
     arguments.output.mkdir(parents=True, exist_ok=True)
     stem = arguments.output / device
     if new_expressions:
@@ -76,7 +82,7 @@ def main() -> int:
     text = report.markdown(run, names)
     print(text)
     stem.with_suffix(".md").write_text(text + "\n")
-    report.write_chart(run, stem.with_suffix(".png"))
+    chart.write(run, stem.with_suffix(".png"))
     return int(any(name == "etlpy" for name, _, _ in run.failures))
 
 

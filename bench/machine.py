@@ -7,6 +7,8 @@ from importlib.metadata import distributions
 from pathlib import Path
 from subprocess import getoutput
 
+from bench.case import BEYOND_CACHE_BYTES
+
 THREAD_VARIABLES = (
     "ETLPY_NUM_THREADS",
     "OMP_NUM_THREADS",
@@ -36,6 +38,12 @@ def configure(device: str, threads: int) -> None:
         os.environ.pop(override, None)
     if device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def cache_bytes() -> int:
+    """The size of the CPU's last cache, or a size that none exceeds if it is not known."""
+    size = getoutput("getconf LEVEL3_CACHE_SIZE")
+    return int(size) if size.isdigit() and int(size) else BEYOND_CACHE_BYTES
 
 
 def describe(device: str, threads: int) -> dict[str, str]:

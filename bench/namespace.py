@@ -1,16 +1,20 @@
-"""etlpy's vocabulary for libraries that lack it: composed from functions, or traced to text."""
+"""etlpy's vocabulary, for libraries that lack some of it or spell it differently."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from bench.cases import Array
+from bench.case import Array, Formula
 
-COMMON = ("maximum", "where", "exp", "log", "tanh", "sqrt")
+TRANSCENDENTAL = ("exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "arctan2", "sqrt")
+COMMON = (
+    *TRANSCENDENTAL,
+    *("abs", "power", "maximum", "minimum", "clip", "where"),
+    *("roll", "flip", "moveaxis", "max", "var", "std", "cumsum"),
+)
 
 
-def namespace(library: Any, out: Array = None, **native: Callable[..., Any]) -> SimpleNamespace:
+def namespace(library: Any, out: Array = None, **native: Formula) -> SimpleNamespace:
     """Compose the vocabulary from a NumPy-like `library`, except where it has a `native` form.
 
     Given `out`, biases, relu and products write there, so that they need no temporary.
@@ -31,50 +35,29 @@ def namespace(library: Any, out: Array = None, **native: Callable[..., Any]) -> 
         "sigmoid": lambda x: 1 / (1 + library.exp(-x)),
         "matmul": matmul,
         "batch_matmul": batch_matmul,
+        "astype": lambda x, dtype: x.astype(dtype),
         "copy": lambda x: x.copy(),
+        "row_major": lambda x: library.ascontiguousarray(x),
     }
-    return SimpleNamespace(**{name: getattr(library, name) for name in COMMON} | composed | native)
+    common = {name: getattr(library, name) for name in COMMON if name not in native}
+    return SimpleNamespace(**common | composed | native)
 
 
-def traced(template: str) -> Callable[..., "Term"]:
-    """A function, or a method, that writes its operands into `template`."""
-
-    def apply(*operands: Any) -> "Term":
-        terms = [Term.of(operand) for operand in operands]
-        values = {name: value for term in terms for name, value in term.values.items()}
-        return Term(template.format(*(term.text for term in terms)), values)
-
-    return apply
-
-
-@dataclass(frozen=True)
-class Term:
-    """A formula as numexpr's text, with the arrays and scalars that the text names."""
-
-    text: str
-    values: dict[str, Any]
-
-    @staticmethod
-    def of(value: Any) -> "Term":
-        name = f"v{id(value)}"
-        return value if isinstance(value, Term) else Term(name, {name: value})
-
-    def __getitem__(self, index: Any) -> "Term":
-        return Term.of(self.values[self.text][index])
-
-    __add__, __radd__ = traced("({0} + {1})"), traced("({1} + {0})")
-    __sub__, __rsub__ = traced("({0} - {1})"), traced("({1} - {0})")
-    __mul__, __rmul__ = traced("({0} * {1})"), traced("({1} * {0})")
-    __truediv__, __rtruediv__ = traced("({0} / {1})"), traced("({1} / {0})")
-    __gt__, __neg__ = traced("({} > {})"), traced("(-{})")
+def torch_namespace(torch: Any, out: Array = None, **native: Formula) -> SimpleNamespace:
+    return namespace(
+        torch,
+        out,
+        sigmoid=torch.sigmoid,
+        power=torch.pow,
+        max=torch.amax,
+        var=partial(torch.var, correction=0),
+        std=partial(torch.std, correction=0),
+        astype=lambda x, dtype: x.to(getattr(torch, dtype)),
+        row_major=torch.Tensor.contiguous,
+        **native,
+    )
 
 
-TRACING = namespace(
-    SimpleNamespace(
-        add=Term.__add__,
-        maximum=traced("where({0} > {1}, {0}, {1})"),  # numexpr's own promotes to float64
-        where=traced("where({}, {}, {})"),
-        **{name: traced(name + "({})") for name in ("exp", "log", "tanh", "sqrt")},
-    ),
-    copy=traced("copy({})"),
-)
+def writing_into(xp: SimpleNamespace, out: Array) -> SimpleNamespace:
+    """For a formula of one call, which then allocates nothing."""
+    return SimpleNamespace(**{name: partial(call, out=out) for name, call in vars(xp).items()})

@@ -1,48 +1,48 @@
-"""Operands that are the same in every process, and NumPy's verdict on a result."""
+"""NumPy's verdict on a result, from the same formula in higher precision."""
 
-from math import prod
+from math import prod, sqrt
 
 import numpy as np
 
-from bench.cases import Case, Shape
+from bench.case import Case
 from bench.namespace import namespace
+from bench.operands import random_operands
 
-# Relative to the largest expected value. TF32, or float32 in place of float64, exceeds it.
-TOLERANCE = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-12}
-ALIGNMENT = 64
-PERIOD = 100_003  # a prime, so that an index that is off by whole rows still reads other values
+WIDER = {"float16": "float32", "float32": "float64", "float64": "longdouble"}
 
 
 class WrongResult(Exception):
     """A result is not NumPy's."""
 
 
-def aligned(shape: Shape, dtype: str) -> np.ndarray:
-    """An empty array on a cache line, so that no peer's speed depends on malloc's luck."""
-    size = prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + ALIGNMENT, np.uint8)
-    return memory[-memory.ctypes.data % ALIGNMENT :][:size].view(dtype).reshape(shape)
-
-
-def random_operands(case: Case) -> list[np.ndarray]:
-    """Normal values, repeated because drawing them all would take longer than the benchmark."""
-    generator = np.random.default_rng(0)
-    operands = [aligned(shape, case.dtype) for shape in case.operand_shapes]
-    for operand in operands:
-        values = generator.standard_normal(PERIOD).astype(case.dtype)
-        for block in np.split(operand.reshape(-1), range(PERIOD, operand.size, PERIOD)):
-            block[...] = values[: block.size]
-    return operands
-
-
-def check(case: Case, result: np.ndarray, calls: int) -> None:
-    """Raise unless `result` is what NumPy gives after so many `calls` on fresh operands."""
-    xp = namespace(np)
-    expected, *others = random_operands(case)
+def expected_result(case: Case, calls: int) -> np.ndarray:
+    # Widening would take longer than the benchmark for these, and an argmax depends on rounding.
+    as_given = case.flops or case.group in ("bandwidth", "limit") or case.gives == "int64"
+    dtype = case.dtype if as_given else WIDER.get(case.dtype, case.dtype)
+    first, *others = (operand.astype(dtype, copy=False) for operand in random_operands(case))
     for _ in range(calls if case.in_place else 1):
-        expected = case.formula(xp, expected, *others)
-    if (result.shape, result.dtype) != (expected.shape, expected.dtype):
-        raise WrongResult(f"{result.dtype} {result.shape}, not {expected.dtype} {expected.shape}")
-    error = float(np.abs(result - expected).max() / np.abs(expected).max())
-    if not error <= TOLERANCE[case.dtype]:  # NaN fails too
-        raise WrongResult(f"differs from NumPy by {error:.2g} of the largest value")
+        first = case.formula(namespace(np), first, *others)
+    return np.asarray(first)
+
+
+def check(case: Case, result: np.ndarray, calls: int, pairwise: bool = True) -> None:
+    """Raise unless `result` is right after so many `calls` on fresh operands.
+
+    A library that does not promise `pairwise` sums is allowed the error of adding in order.
+    """
+    expected = expected_result(case, calls)
+    if (result.shape, result.dtype) != (expected.shape, case.result_dtype):
+        raise WrongResult(f"{result.dtype} {result.shape}, not {case.result_dtype} {case.shape}")
+    if not result.flags.c_contiguous:
+        raise WrongResult("not row-major")
+    if result.dtype.kind != "f":
+        if wrong := np.count_nonzero(result != expected):
+            raise WrongResult(f"{wrong} of {result.size} integers differ")
+        return
+    terms = prod(case.operand_shapes[0]) // result.size
+    allowed = case.ulps + (0 if pairwise else 4 * sqrt(terms))
+    # A value that cancels to nearly zero keeps the error of a typical one.
+    size = np.abs(expected, dtype=np.promote_types(expected.dtype, "float32"))
+    error = (np.abs(result - expected) / (size + size.mean())).max()
+    if not (ulps := float(error) / float(np.finfo(result.dtype).eps)) <= allowed:  # NaN fails too
+        raise WrongResult(f"off by {ulps:.3g} ULP, where {allowed:.0f} are allowed")

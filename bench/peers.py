@@ -12,14 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from bench.cases import Array, Case
-from bench.namespace import TRACING, Term, namespace
+from bench import shortcuts, tracing
+from bench.case import Array, Case, Unsupported
+from bench.namespace import namespace, torch_namespace, writing_into
+from bench.shortcuts import Shortcuts
 
 Call = Callable[[], Array]
-
-
-class Unsupported(Exception):
-    """The peer cannot express this case."""
 
 
 class Peer:
@@ -39,8 +37,8 @@ class Peer:
     def adopt_destination(self, blank: np.ndarray) -> Array:
         return self.upload(blank)
 
-    def poison(self, destination: Array) -> None:
-        destination.fill(np.nan)
+    def poison(self, destination: Array, value: float) -> None:
+        destination.fill(value)
 
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
         raise NotImplementedError
@@ -74,18 +72,28 @@ class Etlpy(Peer):
             y[...] = formula(*arguments)
             return y
 
-        return assign
+        # A reduction to a scalar is computed at once, so users never assign it.
+        return assign if case.shape else lambda: formula(*arguments)
 
     def wait(self, result: Array) -> None:
         if self.device == "cuda":
             self.library.synchronize()
 
-    def temporary_bytes(self, case: Case, y: Array, operands: list[Array]) -> int:
+    def temporary_bytes(self, case: Case, y: Array, operands: list[Array]) -> int | None:
+        if not case.shape:
+            return None
         return self.library.explain(y, case.formula(self.library, *operands)).temporary_bytes
 
 
-def eager(case: Case, xp: Any, operands: list[Array]) -> Call:
+def eager(case: Case, xp: Any, y: Array, operands: list[Array], known: Shortcuts) -> Call:
+    """The library's own call for the whole formula if one is `known`, else one call at a time."""
+    if shortcut := known.get(case.formula):
+        return lambda: shortcut(*operands)
+    if case.group == "lone" and case.shape:
+        xp = writing_into(xp, y)
     formula, arguments = case.formula, (xp, *operands)
+    if case.group == "strided":  # a result left transposed would have skipped the work
+        return lambda: xp.row_major(formula(*arguments))
     return lambda: formula(*arguments)
 
 
@@ -101,7 +109,8 @@ class Numpy(Peer):
             list(pool.map(np.copyto, np.array_split(y, threads), np.array_split(x, threads)))
             return y
 
-        return eager(case, namespace(np, y, copy=threaded_copy), operands)
+        xp = namespace(np, y, copy=threaded_copy)
+        return eager(case, xp, y, operands, shortcuts.of_numpy(y))
 
 
 class Numexpr(Peer):
@@ -109,12 +118,12 @@ class Numexpr(Peer):
     devices = ("cpu",)
 
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
-        if case.flops or case.dtype == "float16":
+        if case.flops or case.dtype not in ("int32", "int64", "float32", "float64"):
             raise Unsupported
-        term = case.formula(TRACING, *map(Term.of, operands))
+        term = tracing.trace(case.formula, operands)
         # Scalars are arguments: written into the text they would promote float32 to float64.
         values = [np.asarray(value, case.dtype) for value in term.values.values()]
-        kind = self.library.necompiler.getType(y)
+        kind = self.library.necompiler.getType(operands[0])
         program = self.library.NumExpr(term.text, [(name, kind) for name in term.values])
         return lambda: program(*values, out=y, ex_uses_vml=self.library.use_vml)
 
@@ -134,13 +143,13 @@ class Torch(Peer):
     def download(self, result: Array) -> np.ndarray:
         return result.cpu().numpy()
 
-    def poison(self, destination: Array) -> None:
-        destination.fill_(np.nan)
+    def poison(self, destination: Array, value: float) -> None:
+        destination.fill_(value)
 
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
         torch = self.library
-        xp = namespace(torch, y, relu=torch.relu_, sigmoid=torch.sigmoid, copy=y.copy_)
-        return eager(case, xp, operands)
+        xp = torch_namespace(torch, y, relu=torch.relu_, copy=y.copy_)
+        return eager(case, xp, y, operands, shortcuts.of_torch(torch))
 
     def wait(self, result: Array) -> None:
         if self.device == "cuda":
@@ -150,10 +159,10 @@ class Torch(Peer):
 class TorchCompile(Torch):
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
         torch, formula = self.library, case.formula
-        xp = namespace(torch, relu=torch.relu, sigmoid=torch.sigmoid, copy=torch.clone)
+        xp = torch_namespace(torch, relu=torch.relu, copy=torch.clone)
 
         def compute(*tensors: Array) -> Array:
-            return formula(xp, *tensors)
+            return formula(xp, *tensors).contiguous()
 
         def update(*tensors: Array) -> Array:
             return tensors[0].copy_(formula(xp, *tensors))
@@ -181,7 +190,7 @@ class Jax(Peer):
     def upload(self, array: np.ndarray) -> Array:
         return self.library.numpy.array(array)
 
-    def poison(self, destination: Array) -> None:
+    def poison(self, destination: Array, value: float) -> None:
         """Results are new arrays."""
 
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
@@ -211,7 +220,7 @@ class Cupy(Peer):
         return result.get()
 
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
-        return eager(case, namespace(self.library, y), operands)
+        return eager(case, namespace(self.library, y), y, operands, {})
 
     def wait(self, result: Array) -> None:
         self.library.cuda.runtime.deviceSynchronize()
@@ -219,8 +228,8 @@ class Cupy(Peer):
 
 class CupyFuse(Cupy):
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
-        if case.flops or case.group == "limit":
-            raise Unsupported
+        if case.group not in ("bandwidth", "tiny", "transcendental", "dtypes"):
+            raise Unsupported  # it is made for element-wise work
         xp = namespace(self.library)
 
         def compute(*arrays: Array) -> Array:

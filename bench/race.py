@@ -4,69 +4,23 @@ Peers prepare a case at the same time. They are then timed one at a time, in rou
 alternates, while the others are stopped by a signal so that their idle threads cannot spin.
 """
 
-import ctypes
-import os
 import re
-import signal
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
-from contextlib import closing, contextmanager, suppress
-from multiprocessing import get_context
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import closing, contextmanager
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from bench import worker
-from bench.cases import Case
-from bench.peers import Unsupported
+from bench.case import Case, Unsupported
+from bench.process import Process, process_pool
 from bench.results import FirstCall, Outcome, Result
 
-HUNG_SECONDS = 180
 ENOUGH_SECONDS = 0.5  # a peer whose calls have taken this long sits out the remaining rounds
 FATAL_CUDA_ERROR = re.compile("illegal|misaligned|launch.fail", re.IGNORECASE)
-PR_SET_PDEATHSIG = 1
-
-
-def start_worker(environment: dict[str, str]) -> None:
-    # A stopped process would otherwise outlive a parent that is killed.
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    os.environ.update(environment)
-
-
-def process_pool(size: int, **environment: str) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(size, get_context("spawn"), start_worker, (environment,))
 
 
 def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-
-
-class Process:
-    """A process that runs only between `submit` and `collect`."""
-
-    def __init__(self, **environment: str) -> None:
-        self.pool = process_pool(1, **environment)
-        self.pid = self.pool.submit(os.getpid).result()
-
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        self.send(signal.SIGCONT)
-        return self.pool.submit(function, *arguments)
-
-    def collect(self, future: Future[Any]) -> Any:
-        try:
-            return future.result(HUNG_SECONDS)
-        except TimeoutError:
-            self.send(signal.SIGKILL)
-            raise
-        finally:
-            self.send(signal.SIGSTOP)
-
-    def send(self, number: int) -> None:
-        with suppress(ProcessLookupError):
-            os.kill(self.pid, number)
-
-    def close(self) -> None:
-        self.send(signal.SIGCONT)
-        self.pool.shutdown()
 
 
 class Race:

@@ -1,14 +1,13 @@
-"""A run as Markdown, as JSON and as a chart."""
+"""A run as Markdown and as JSON."""
 
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
+from bench.cases import SUBJECTS
 from bench.results import Result, Run
-from bench.targets import SUBJECTS, judge
+from bench.targets import judge, rules
 
 ABSENT = "-"
 
@@ -54,6 +53,7 @@ def markdown(run: Run, names: list[str]) -> str:
     answers = {True: "met", False: "**not met**", None: ABSENT}
     if rows := [[v.subject, v.figure, v.target, answers[v.met]] for v in judge(run)]:
         parts += ["## Targets", table(["Cases", "Measured", "Target", "Verdict"], rows)]
+        parts += [rules(run)] if run.device == "cpu" else []
     return "\n\n".join(parts)
 
 
@@ -65,29 +65,3 @@ def write_json(run: Run, path: Path) -> None:
     draft = path.with_suffix(".draft")  # a run killed while writing leaves the last whole file
     draft.write_text(json.dumps(document, indent=1, default=lambda formula: formula.__name__))
     draft.replace(path)
-
-
-def write_chart(run: Run, path: Path) -> None:
-    """One row for each formula of each group, and one dot for each of its sizes and dtypes."""
-    rows: dict[str, list[tuple[float, str]]] = {}
-    for result in sorted(run.results, key=lambda result: result.case.group):
-        if speedup := result.speedup():
-            label = f"{result.case.group}: {result.case.formula.__name__}"
-            rows.setdefault(label, []).append((speedup, result.case.dtype))
-    figure = Figure(figsize=(9, 1.6 + 0.26 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    for dtype, marker in {"float16": "^", "float32": "o", "float64": "s"}.items():
-        dots = [(x, y) for y, row in enumerate(rows.values()) for x, kind in row if kind == dtype]
-        if dots:
-            axes.scatter(*zip(*dots, strict=True), marker=marker, alpha=0.7, label=dtype)
-    axes.set_xscale("log", base=2)
-    axes.set_xlim(min(0.45, axes.get_xlim()[0]), max(2.2, axes.get_xlim()[1]))
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.axvspan(axes.get_xlim()[0], 1, color="tab:red", alpha=0.08, label="slower")
-    axes.set_yticks(range(len(rows)), list(rows))
-    axes.invert_yaxis()
-    axes.grid(alpha=0.3)
-    hardware = run.machine.get("gpu") or "{cpu}, {threads} threads".format(**run.machine)
-    axes.set_title(f"etlpy's speed over the fastest peer of each case\n{hardware}")
-    figure.legend(loc="outside lower center", ncols=4, frameon=False)
-    figure.savefig(path, dpi=130)

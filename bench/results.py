@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from statistics import median
 
-from bench.cases import Case
+from bench.case import BEYOND_CACHE_BYTES, Case
 
 
 @dataclass
@@ -20,6 +20,7 @@ class Result:
     case: Case
     outcomes: dict[str, Outcome]
     floor: float | None = None  # seconds at the machine's limit
+    beyond_cache: bool = False
 
     @property
     def seconds(self) -> dict[str, float]:
@@ -58,6 +59,7 @@ class FirstCall:
 class Run:
     device: str
     machine: dict[str, str]
+    cache_bytes: int = BEYOND_CACHE_BYTES
     results: list[Result] = field(default_factory=list)
     bandwidth: float | None = None  # of the fastest copy, in bytes read and written a second
     peak_flops: dict[str, float] = field(default_factory=dict)  # of the fastest product, by dtype
@@ -78,6 +80,7 @@ class Run:
         elif self.bandwidth:
             arithmetic = case.flops / self.peak_flops.get(case.dtype, float("inf"))
             result.floor = max(case.traffic / self.bandwidth, arithmetic)
+            result.beyond_cache = case.traffic > self.cache_bytes
 
     @property
     def failures(self) -> list[tuple[str, str, str]]:

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from functools import cache
 from itertools import repeat
+from math import nan
 from resource import RUSAGE_SELF, getrusage
 from time import perf_counter
 
-from bench.cases import Case
-from bench.oracle import aligned, check, random_operands
+from bench.case import Array, Case
+from bench.operands import aligned, random_operands
+from bench.oracle import check
 from bench.peers import PEERS, Call, Peer
 from bench.results import FirstCall
 
@@ -15,6 +17,7 @@ SAMPLE_SECONDS = 0.005  # at least; far longer than waiting for a GPU or waking 
 # A heap of large aligned blocks grows for some calls before it is reused; such samples are retaken.
 HEAP_GROWTH_ATTEMPTS = 8
 STRAY_FAULTS = 64
+POISON = 101  # stands in for NaN in an integer destination
 
 
 def page_faults() -> int:
@@ -56,19 +59,26 @@ def load(name: str, device: str) -> Peer:
     return PEERS[name](device)
 
 
+def upload(peer: Peer, case: Case) -> tuple[Array, list[Array]]:
+    """The destination and the operands, as the peer's own arrays."""
+    operands = [peer.upload(operand) for operand in random_operands(case)]
+    if case.in_place:
+        return operands[0], operands
+    return peer.adopt_destination(aligned(case.shape, case.result_dtype)), operands
+
+
 def prepare(name: str, device: str, case: Case, checked: bool = True) -> int | None:
     """Make `case` the one that `sample` times, and return its temporary bytes if they are known."""
     global job
     job = None  # frees the last case's arrays
     peer = load(name, device)
-    operands = [peer.upload(operand) for operand in random_operands(case)]
-    y = operands[0] if case.in_place else peer.adopt_destination(aligned(case.shape, case.dtype))
+    y, operands = upload(peer, case)
     job = Job(peer, peer.bind(case, y, operands))
     peer.wait(job.call())
     if checked:  # on the second call, which takes the cached path that will be timed
         if not case.in_place:
-            peer.poison(y)
-        check(case, peer.download(job.call()), calls=2)
+            peer.poison(y, nan if case.result_dtype.startswith("float") else POISON)
+        check(case, peer.download(job.call()), calls=2, pairwise=name == "etlpy")
     return peer.temporary_bytes(case, y, operands)
 
 
@@ -81,8 +91,7 @@ def first_calls(device: str, cases: list[Case]) -> list[FirstCall]:
     """Time etlpy's first assignment of each case, which compiles or loads its kernel."""
     peer, calls = load("etlpy", device), []
     for case in cases:
-        operands = [peer.upload(operand) for operand in random_operands(case)]
-        y = peer.adopt_destination(aligned(case.shape, case.dtype))
+        y, operands = upload(peer, case)
         with peer.library.counting() as counts:
             seconds = Job(peer, peer.bind(case, y, operands)).time()
         check(case, peer.download(y), calls=1)

@@ -6,17 +6,27 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bench import cases, report, worker
-from bench.namespace import TRACING, Term, namespace
-from bench.oracle import WrongResult, check, random_operands
+from bench import cases, chart, report, worker
+from bench.case import Unsupported, uniform
+from bench.cases import chains, dtypes, lone, products, rowwise, stencils, strided
+from bench.namespace import namespace
+from bench.operands import random_operands
+from bench.oracle import WrongResult, check
 from bench.results import Outcome, Result, Run
 from bench.targets import judge
+from bench.tracing import trace
 
-CHAIN = cases.chain("elementwise", cases.arithmetic, 100, "float32")
+CHAIN = uniform("elementwise", chains.arithmetic, 100, "float32")
 SMALL_CASES = [
     CHAIN,
-    *cases.biases("elementwise", (2, 3, 4, 5), "float32"),
-    cases.batch("batched", cases.batch_matmul_tt, (3, 4, 5), 24, "float64"),
+    *chains.biases("elementwise", (2, 3, 4, 5), "float32"),
+    products.batch("batched", products.batch_matmul_tt, (3, 4, 5), 24, "float64"),
+    # The smallest case of each formula.
+    *{
+        case.formula: case
+        for case in sorted(cases.timed_cases("cpu"), key=lambda case: -case.traffic)
+        if case.group in cases.SUITES["breadth"]
+    }.values(),
 ]
 
 
@@ -52,9 +62,39 @@ def test_wrong_results_are_caught(spoil):
         check(CHAIN, spoil(result), calls=1)
 
 
-def test_traced_text_computes_the_formula():
-    case = cases.chain("elementwise", cases.gelu, 100, "float64")
-    term = case.formula(TRACING, *map(Term.of, random_operands(case)))
+def test_an_integer_result_must_be_exact():
+    case = uniform("dtypes", dtypes.hash_mix, 100, "int64")
+    with pytest.raises(WrongResult):
+        check(case, case.formula(np, *random_operands(case)) ^ 1, calls=1)
+
+
+def test_a_result_must_be_row_major():
+    case = uniform("strided", strided.transpose, (5, 5), "float32")
+    with pytest.raises(WrongResult):
+        check(case, random_operands(case)[0].T, calls=1)
+
+
+def test_a_long_sum_may_not_drop_a_term():
+    case = uniform("lone", lone.total, 30_011, "float32", result=(), positive=True)
+    (x,) = random_operands(case)
+    with pytest.raises(WrongResult):
+        check(case, np.asarray(x.sum() - x.mean()), calls=1)
+
+
+def test_a_row_wise_program_has_no_text():
+    with pytest.raises(Unsupported):
+        trace(rowwise.softmax, [np.ones((2, 3))])
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        uniform("elementwise", chains.gelu, 100, "float64"),
+        uniform("stencil", stencils.flux, 100, "float64", result=(98,)),
+    ],
+)
+def test_traced_text_computes_the_formula(case):
+    term = trace(case.formula, random_operands(case))
     check(case, eval(term.text, {"tanh": np.tanh}, term.values), calls=1)
 
 
@@ -76,10 +116,20 @@ def test_three_microseconds_behind_still_meets_a_floor(etlpy, met):
 
 
 def test_the_share_is_of_the_fastest_copy():
-    copy = cases.chain("limit", cases.copy, 100, "float32")
+    copy = uniform("limit", cases.copy, 100, "float32")
     result = timed(replace(CHAIN, group="bandwidth"), etlpy=25)  # moves twice the copy's bytes
     run_of(timed(copy, numpy=10, torch=12), result)
     assert result.share == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize(
+    ("cache_bytes", "etlpy", "met"), [(1000, 22, True), (1000, 23, False), (2000, 22, False)]
+)
+def test_saturating_memory_meets_the_targets_only_beyond_the_cache(cache_bytes, etlpy, met):
+    run = Run("cpu", {}, cache_bytes)
+    run.add(timed(uniform("limit", cases.copy, 100, "float32"), numpy=10))
+    run.add(timed(replace(CHAIN, group="stencil"), etlpy=etlpy, numpy=15))
+    assert [verdict.met for verdict in judge(run)] == [met, met]
 
 
 def test_a_failure_misses_its_targets():
@@ -92,6 +142,6 @@ def test_a_failure_misses_its_targets():
 def test_reports_show_a_loss(tmp_path):
     run = run_of(timed(etlpy=20, numpy=10))
     report.write_json(run, tmp_path / "cpu.json")
-    report.write_chart(run, tmp_path / "cpu.png")
+    chart.write(run, tmp_path / "cpu.png")
     assert "**0.50x numpy: slower**" in report.markdown(run, ["etlpy", "numpy", "jax"])
     assert json.loads((tmp_path / "cpu.json").read_text())["results"][0]["speedup"] == 0.5

@@ -1,0 +1,57 @@
+"""What is measured. Each module has its formulas, and lists its cases in `cpu()` and `cuda()`."""
+
+from typing import Any
+
+from bench.case import BEYOND_CACHE_BYTES, FLOATS, Array, Case, elements_in, uniform
+from bench.cases import (
+    chains,
+    dtypes,
+    lone,
+    products,
+    reductions,
+    rowwise,
+    stencils,
+    strided,
+    transcendentals,
+)
+
+MODULES = (chains, products, transcendentals, dtypes, stencils, strided, reductions, rowwise, lone)
+CORE = {
+    "elementwise": "Chains and bias + relu, 4k to 1M elements",
+    "bandwidth": "Chains and bias + relu, beyond the cache",
+    "tiny": "A small `a*b + c*2.5`",
+    "batched": "Batches of small products",
+    "product": "Larger products",
+}
+BREADTH = {
+    "transcendental": "Transcendental chains",
+    "dtypes": "Integer and float16 work",
+    "stencil": "Stencils",
+    "strided": "Transposed and strided operands",
+    "reduction": "Fused reductions",
+    "rowwise": "Row-wise programs",
+    "lone": "Lone calls",
+}
+SUBJECTS = CORE | BREADTH
+SUITES = {"core": [*CORE, "compile"], "breadth": [*BREADTH]}
+
+
+def copy(xp: Any, x: Array) -> Array:
+    return xp.copy(x)
+
+
+def timed_cases(device: str) -> list[Case]:
+    return [case for module in MODULES for case in getattr(module, device)()]
+
+
+def compile_cases() -> list[Case]:
+    return [uniform("compile", chain, 4096, dtype) for dtype in FLOATS for chain in chains.CHAINS]
+
+
+def limit_cases(device: str, cases: list[Case]) -> list[Case]:
+    """The copy and the large products whose speed `cases` cannot exceed on this machine."""
+    side = 4096 if device == "cuda" else 2048
+    multiplied = sorted({case.dtype for case in cases if case.flops})
+    peaks = [products.square("limit", side, dtype) for dtype in multiplied]
+    size = elements_in(BEYOND_CACHE_BYTES, "float32")
+    return [*peaks, uniform("limit", copy, size, "float32")] if cases else []

@@ -1,0 +1,52 @@
+"""Worker processes that die with their parent, and that can be kept from running."""
+
+import ctypes
+import os
+import signal
+from collections.abc import Callable
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import suppress
+from multiprocessing import get_context
+from typing import Any
+
+HUNG_SECONDS = 180
+PR_SET_PDEATHSIG = 1
+
+
+def start_worker(environment: dict[str, str]) -> None:
+    # A stopped process would otherwise outlive a parent that is killed.
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    os.environ.update(environment)
+
+
+def process_pool(size: int, **environment: str) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(size, get_context("spawn"), start_worker, (environment,))
+
+
+class Process:
+    """A process that runs only between `submit` and `collect`."""
+
+    def __init__(self, **environment: str) -> None:
+        self.pool = process_pool(1, **environment)
+        self.pid = self.pool.submit(os.getpid).result()
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        self.send(signal.SIGCONT)
+        return self.pool.submit(function, *arguments)
+
+    def collect(self, future: Future[Any]) -> Any:
+        try:
+            return future.result(HUNG_SECONDS)
+        except TimeoutError:
+            self.send(signal.SIGKILL)
+            raise
+        finally:
+            self.send(signal.SIGSTOP)
+
+    def send(self, number: int) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, number)
+
+    def close(self) -> None:
+        self.send(signal.SIGCONT)
+        self.pool.shutdown()
