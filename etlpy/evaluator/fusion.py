@@ -34,6 +34,8 @@ class Partition:
     def __init__(self, outputs: Sequence[Region], choices: Mapping[Node, Choice]) -> None:
         self.stored: dict[Node, Region] = {}
         """The region of each node that gets a buffer of its own."""
+        self.stored_operands: dict[Region, list[Node]] = defaultdict(list)
+        """The stored nodes that each region reads."""
         self.uses: dict[Node, list[Use]] = defaultdict(list)
         self.read_whole: set[Node] = set()
         """Operands of products and library calls."""
@@ -86,7 +88,7 @@ class Partition:
                 continue
             if not self._choices[node].candidate.fuses:
                 self.read_whole.update(node.operands)
-            if node.is_reduction or (node in self._row_lengths and self._is_repeated(region, read)):
+            if self._belongs_to_a_row(node, [(region, read)]):
                 region.rows = variables(read.at)
             elif node.operation is CONCATENATE:
                 for loop, cuts in _cuts(region, read).items():
@@ -108,6 +110,8 @@ class Partition:
         region.roots.append(root)
         region.results.append(node)
         self.stored[node] = region
+        for reader in dict.fromkeys(reader for reader, _ in self.uses[node]):
+            self.stored_operands[reader].append(node)
         return region, region.read_of(root)
 
     def _fuses(self, node: Node) -> bool:
@@ -123,11 +127,17 @@ class Partition:
             return all(_can_cut(*use) for use in uses)
         if node.operation is RESHAPE:
             return self._split_loops_for(node)
-        if node.is_reduction or (
-            node in self._row_lengths and any(self._is_repeated(*u) for u in uses)
-        ):
+        if self._belongs_to_a_row(node, uses):
             return self._runs_once_per_row(node)
         return not self._wastes_work(node)
+
+    def _belongs_to_a_row(self, node: Node, uses: Sequence[Use]) -> bool:
+        """Whether it is a reduction, or is computed from one and repeated along its rows."""
+        if node.operation in (CONCATENATE, RESHAPE):
+            # These shape the loops in their own ways, and leave the rows to their operands.
+            return False
+        is_derived = node in self._row_lengths
+        return node.is_reduction or (is_derived and any(self._is_repeated(*use) for use in uses))
 
     @staticmethod
     def _is_repeated(region: Region, read: Read) -> bool:

@@ -21,7 +21,7 @@ from etlpy.graph.affine import (
     variable,
 )
 from etlpy.graph.layout import Shape
-from etlpy.graph.node import Node
+from etlpy.graph.node import Node, postorder
 from etlpy.graph.structural import CONCATENATE, RESHAPE
 
 
@@ -80,6 +80,11 @@ class Region:
         """Whether nothing has yet shaped its loops."""
         unsplit = len(self.loops) == len(self.shape)
         return unsplit and self.product is None and self.rows is None and not self.cuts
+
+    def members_in_order(self) -> tuple[Node, ...]:
+        """Operands first."""
+        roots = [root for root in self.results or self.roots if root in self.members]
+        return tuple(postorder(roots, lambda node: [o for o in node.operands if o in self.members]))
 
     def read_of(self, root: Node) -> Read:
         index = broadcast_index(root.shape, len(self.shape))

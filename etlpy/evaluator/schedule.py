@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from etlpy.codegen.program import Program
@@ -16,7 +16,7 @@ from etlpy.evaluator.selection import Choice
 from etlpy.evaluator.tracing import Buffer, Piece, trace
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Layout
-from etlpy.graph.node import Node, walk
+from etlpy.graph.node import Node, postorder
 from etlpy.graph.structural import memory_order
 from etlpy.memoising import memoised
 
@@ -56,6 +56,16 @@ class Caution(Enum):
     STAGE = auto()
 
 
+@dataclass
+class _Draft:
+    """A region's steps, before they have their place among the others."""
+
+    targets: Sequence[Buffer]
+    steps: list[Step] = field(default_factory=list)
+    needs: list[Region] = field(default_factory=list)
+    is_begun: bool = False
+
+
 class Schedule:
     def __init__(
         self,
@@ -74,6 +84,8 @@ class Schedule:
         self._overlaps = overlaps
         self._caution = caution
         self._buffers: dict[Node, Buffer] = {}
+        self._drafts: dict[Region, _Draft] = {}
+        self._draft = _Draft(())
         self._first_temporary = 1 + max(each.slot for _, targets in outputs for each in targets)
         staged: list[tuple[Node, Buffer, Buffer]] = []
         for region, targets in outputs:
@@ -83,7 +95,7 @@ class Schedule:
                 targets = stages
             self._compute(region, targets)
         for node, stage, target in staged:
-            self._copy(node, stage, target)
+            self.steps += self._copy(node, stage, target)
 
     @property
     def reads_before_writing(self) -> bool:
@@ -98,11 +110,25 @@ class Schedule:
                 written |= writing
         return True
 
-    def _compute(self, region: Region, targets: Sequence[Buffer]) -> None:
-        if not region.size:
-            return
+    def _compute(self, output: Region, targets: Sequence[Buffer]) -> None:
+        """Buffers pass from readers down to operands, and steps then follow in reverse."""
+        self._drafts[output] = _Draft(targets)
+        for region in postorder([output], self._needs):
+            self.steps += self._drafts[region].steps
+            self._drafts[region].steps.clear()
+
+    def _needs(self, region: Region) -> list[Region]:
+        """Draft the region, if that is still to do, and return those that must run before it."""
+        draft = self._draft = self._drafts[region]
+        if region.size and not draft.is_begun:
+            draft.is_begun = True
+            self._lower(region, draft.targets)
+        return draft.needs
+
+    def _lower(self, region: Region, targets: Sequence[Buffer]) -> None:
         if guest := self._guest(region, targets):
-            self._fill(guest, targets[0])
+            self._house(guest, targets[0])
+            self._draft.needs.append(self._partition.stored[guest])
             if region.roots == [guest]:
                 return
         accepts = region.choice.candidate.accepts
@@ -118,17 +144,15 @@ class Schedule:
             slots = [operand.slot for operand in operands]
             work = pieces[0].work.after(factors, product.dtype, slots)
             pieces = [Piece(work, {*pieces[0].scattered, *slots})]
-        nodes = tuple(
-            node for node in walk(*region.results or region.roots) if node in region.members
-        )
-        self._add_step(region.choice, nodes, pieces)
+        self._draft.steps.append(self._step(region.choice, region.members_in_order(), pieces))
 
     def _guest(self, region: Region, targets: Sequence[Buffer]) -> Node | None:
         """A stored operand that can be computed in the target, and finished there in place."""
         layout = targets[0].layout
         if len(targets) > 1 or layout.may_repeat:
             return None
-        for node, stored in self._partition.stored.items():
+        for node in self._partition.stored_operands[region]:
+            stored = self._partition.stored[node]
             if (node.shape, node.dtype) != (layout.shape, layout.dtype) or len(stored.results) > 1:
                 continue
             uses = {(user, read.at, read.scope) for user, read in self._partition.uses[node]}
@@ -137,16 +161,12 @@ class Schedule:
             early = region.roots != [node] and targets[0].slot < self._first_temporary
             if early and self._caution is not Caution.NONE:
                 continue
-            accepts = stored.choice.candidate.accepts
-            seen = factors_of(stored.product).as_result(layout) if stored.product else layout
-            if (accepts is None or accepts(seen)) and (
-                stored.shape == node.shape or layout.is_row_major
-            ):
+            if _can_write(stored, layout):
                 return node
         return None
 
-    def _fill(self, node: Node, buffer: Buffer | None = None) -> None:
-        """Compute a stored node and those that share its pass, into `buffer` if there is one."""
+    def _house(self, node: Node, buffer: Buffer | None = None) -> None:
+        """Give a stored node, and those that share its pass, `buffer` or else temporaries."""
         region = self._partition.stored[node]
         targets = []
         for result in region.results:
@@ -157,7 +177,7 @@ class Schedule:
                 strides = Layout.packed(region.shape, layout.dtype, layout.device).strides
                 layout = replace(layout, shape=region.shape, strides=strides)
             targets.append(Buffer(slot, layout))
-        self._compute(region, targets)
+        self._drafts[region] = _Draft(targets)
 
     def _product_operands(self, product: Node, region: Region) -> list[Buffer]:
         operands = [self._buffer(operand) for operand in product.operands]
@@ -176,14 +196,15 @@ class Schedule:
         if accepted and source.layout.dtype == dtype and not source.layout.is_scalar:
             return source
         packed = self._temporary(node.shape, dtype, region)
-        self._copy(node, source, packed)
+        self._draft.steps += self._copy(node, source, packed)
         return packed
 
     def _buffer(self, node: Node) -> Buffer:
         if node.slot is not None:
             return Buffer(node.slot, node.layout)
         if node not in self._buffers:
-            self._fill(node)
+            self._house(node)
+        self._draft.needs.append(self._partition.stored[node])
         return self._buffers[node]
 
     def _stage(self, layout: Layout, region: Region) -> Buffer:
@@ -196,14 +217,14 @@ class Schedule:
         self.temporaries.append(layout)
         return Buffer(self._first_temporary + len(self.temporaries) - 1, layout)
 
-    def _copy(self, node: Node, source: Buffer, target: Buffer) -> None:
-        if target.layout.size:
-            work = Work(
-                Program((), (0,)), (target.layout,), (source.layout,), (target.slot, source.slot)
-            )
-            self._add_step(self._choose_copy(node), (), [Piece(work, set())])
+    def _copy(self, node: Node, source: Buffer, target: Buffer) -> list[Step]:
+        if not target.layout.size:
+            return []
+        slots = target.slot, source.slot
+        work = Work(Program((), (0,)), (target.layout,), (source.layout,), slots)
+        return [self._step(self._choose_copy(node), (), [Piece(work, set())])]
 
-    def _add_step(self, choice: Choice, nodes: tuple[Node, ...], pieces: Sequence[Piece]) -> None:
+    def _step(self, choice: Choice, nodes: tuple[Node, ...], pieces: Sequence[Piece]) -> Step:
         works = [piece.work for piece in pieces]
         split = len(works[0].outputs)
         writes = works[0].slots[:split]
@@ -215,9 +236,16 @@ class Schedule:
         routine, *others = map(choice.candidate.lower, settled)
         if others:
             reads = tuple(dict.fromkeys(reads))
-            picks = [[(writes + reads).index(slot) for slot in work.slots] for work in works]
+            places = {slot: place for place, slot in enumerate(writes + reads)}
+            picks = [[places[slot] for slot in work.slots] for work in works]
             routine = Pieces([routine, *others], picks)
         scattered = frozenset(slot for piece in pieces for slot in piece.scattered)
-        self.steps.append(
-            Step(choice.candidate.impl, choice.reason, nodes, routine, writes, reads, scattered)
-        )
+        return Step(choice.candidate.impl, choice.reason, nodes, routine, writes, reads, scattered)
+
+
+def _can_write(region: Region, layout: Layout) -> bool:
+    if layout.shape != region.shape:
+        # A stored reshape computes its operand, which is the same bytes only if they are packed.
+        return layout.is_row_major
+    accepts, product = region.choice.candidate.accepts, region.product
+    return accepts is None or accepts(factors_of(product).as_result(layout) if product else layout)
