@@ -15,7 +15,10 @@ from typing import Any
 from etlpy.counters import count
 from etlpy.errors import DeviceError
 
-INSTALL_HINT = 'Install the GPU extra from etlpy\'s folder: pip install ".[cuda]".'
+INSTALL_HINT = (
+    'Install the GPU extra from where etlpy came: pip install ".[cuda]" in its folder, or '
+    'pip install "etlpy[cuda] @ URL" with the URL of its repository or wheel.'
+)
 
 
 class Driver:

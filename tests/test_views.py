@@ -107,6 +107,12 @@ def test_views_of_products(impl):
     assert_same(etl.concatenate([x @ y, x], 1), np.concatenate([a @ b, a], 1))
 
 
+def test_a_reshaped_product_is_stored_in_its_destination(impl):
+    a, b = samples((4, 7), (7, 6))
+    x, y = tensors(a, b)
+    assert_same((x @ y + 1).reshape(3, 2, 4), (a @ b + 1).reshape(3, 2, 4))
+
+
 @pytest.mark.parametrize("shift", [0, 3])
 def test_a_roll_onto_itself(shift, impl):
     a = sample((5, 40))
@@ -139,8 +145,23 @@ def _write_where_masked(value):
     return (value,)
 
 
+def _write_to_a_raveled_copy(value):
+    flat = value[:, ::2].ravel()
+    flat[...] = 9
+    return value, flat
+
+
+def _write_through_a_view_of_one_element(value):
+    value[1, 1, ...][None][...] = 9
+    return (value,)
+
+
 @pytest.mark.parametrize(
-    "program", [_write_through_a_view, _update_under_views, _update_a_view, _write_where_masked]
+    "program",
+    [
+        *(_write_through_a_view, _update_under_views, _update_a_view, _write_where_masked),
+        *(_write_to_a_raveled_copy, _write_through_a_view_of_one_element),
+    ],
 )
 def test_an_expression_and_its_views_share_writes(program, device):
     a = sample((3, 4))

@@ -54,6 +54,8 @@ def eval(expression: Any, /) -> Tensor: ...
 def eval(first: Any, second: Any, /, *others: Any) -> tuple[Tensor, ...]: ...
 def eval(*expressions: Any) -> Tensor | tuple[Tensor, ...]:
     """Compute one expression into a new tensor, or several into a tuple, sharing their work."""
+    if not expressions:
+        raise TypeError("eval: it needs at least one expression.")
     values = [shared(expression) for expression in expressions]
     if len(values) == 1:
         return values[0].eval()

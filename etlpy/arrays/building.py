@@ -73,14 +73,15 @@ def build(
 ) -> Expr:
     nodes: list[Node | type] = []
     placements: list[tuple[int, ...] | None] = []
-    leaves: tuple[Leaf, ...] = ()
+    slots: dict[Leaf, int] = {}
     numbers: list[tuple[int, Leaf]] = []
     mask, stale = 0, None
     for operand in operands:
         placement = None
         if type(operand) is float or type(operand) is int:
-            leaves += (Scalar.of(operand),)
-            numbers.append((len(nodes), leaves[-1]))
+            number = Scalar.of(operand)
+            slots[number] = len(slots)
+            numbers.append((len(nodes), number))
             nodes.append(type(operand))
         else:
             expression = operand if isinstance(operand, Expr) else _adopted(operand, adopt)
@@ -88,7 +89,7 @@ def build(
             if time < clock.now:
                 expression.refresh()
                 stale = expression if expression.time == STALE else stale
-            leaves, placement = _merge(leaves, others) if mask & bits else (leaves + others, None)
+            placement = tuple([slots.setdefault(leaf, len(slots)) for leaf in others])
             nodes.append(node)
             mask |= bits
         placements.append(placement)
@@ -105,7 +106,7 @@ def build(
             replaced[position] = np.float64(inf if leaf.argument > 0 else -inf)
             return build(operation, replaced, parameters, adopt)
 
-    leaves += (Memo(),) if operation.has_memo else ()
+    leaves = (*slots, Memo()) if operation.has_memo else (*slots,)
     result = expression_of(node, leaves, mask, clock.now if stale is None else STALE)
     if stale is not None:
         result.overwritten = stale.overwritten

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import ref
 
@@ -15,6 +15,7 @@ from etlpy.arrays.foreign import host_array
 from etlpy.arrays.methods import Methods
 from etlpy.errors import StaleError
 from etlpy.evaluator.execution import evaluate, evaluate_element
+from etlpy.evaluator.plan import result_node
 from etlpy.graph import printing
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, CUDA, Shape
@@ -30,6 +31,8 @@ __all__ = ["Expr", "Tensor"]
 LIVE = sys.maxsize
 # The time of an expression whose leaves have been overwritten.
 STALE = -1
+
+_DLPACK_DEVICES = {CPU: 1, CUDA: 2}
 
 
 class Expr(Methods):
@@ -78,6 +81,14 @@ class Expr(Methods):
         return self.node.size
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
     def kind(self) -> str:
         """ETL's name for the root, such as "bias_add_4d_expr"."""
         return self.node.kind
@@ -102,13 +113,13 @@ class Expr(Methods):
         if node.slot is not None and not node.operands:
             leaf = self.leaves[node.slot]
             return Tensor.of(leaf) if isinstance(leaf, View) else leaf.argument
-        used = sorted({each.slot for each in walk(node) if each.slot is not None})
-        leaves = tuple(self.leaves[slot] for slot in used)
-        return self.derived(renumber(node, {old: new for new, old in enumerate(used)}), leaves)
+        return self.derived(node, self.leaves)
 
-    def derived(self, node: Node, leaves: tuple[Leaf, ...]) -> Expr:
-        """Another graph over some of its leaves, read at the same time."""
-        result = expression_of(node, leaves, *self.parts[2:])
+    def derived(self, node: Node, leaves: Sequence[Leaf]) -> Expr:
+        """Another graph, read at the same time. It keeps only the leaves that it uses."""
+        used = sorted({each.slot for each in walk(node) if each.slot is not None})
+        root = renumber(node, {old: new for new, old in enumerate(used)})
+        result = expression_of(root, tuple(leaves[slot] for slot in used), *self.parts[2:])
         if self.time == STALE:
             result.overwritten = self.overwritten
         return result
@@ -150,9 +161,17 @@ class Expr(Methods):
         self.require_fresh()
         return Tensor(evaluate(self.node, self.leaves, self.time == LIVE))
 
-    def copy(self) -> Tensor:
-        """A new tensor with the same elements, computed at once."""
-        return self.eval()
+    def copy(self, order: str = "C") -> Tensor:
+        """A new tensor, computed at once: row-major, column-major ("F") or as it lies ("K")."""
+        if order == "K":
+            return self.eval()
+        if order not in ("C", "F"):
+            raise ValueError(f"copy: order must be 'C', 'F' or 'K', not {order!r}.")
+        axes = range(self.ndim)[:: 1 if order == "C" else -1]
+        device = result_node(self.node).layout.device
+        result = Tensor(transfer.allocate(self.shape, self.dtype, device, axes))
+        result[...] = self
+        return result
 
     def numpy(self) -> Array:
         """The value as a NumPy array."""
@@ -183,6 +202,18 @@ class Expr(Methods):
 
     def __int__(self) -> int:
         return int(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        if self.ndim:
+            raise TypeError(f"round() takes a scalar, not shape {self.shape}. Use x.round().")
+        element: Any = self.peek()[()]
+        return round(element, digits)
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
@@ -241,7 +272,7 @@ class Tensor(Expr):
     def to(self, device: str) -> Tensor:
         """A new tensor with the same elements, whose home is `device`."""
         if transfer.checked_device(device) == self.device:
-            return self.copy()
+            return self.eval()
         return Tensor(transfer.copy_of(self.peek(), device))
 
     def fill(self, value: Any) -> None:
@@ -255,6 +286,14 @@ class Tensor(Expr):
         if copy is False and self.device != CPU:
             raise ValueError("A CUDA tensor cannot share its memory with NumPy. Call numpy().")
         return np.array(self.peek() if copy else self.numpy(), dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        if self.device != CPU:
+            raise BufferError('Only a CPU tensor is exported through DLPack. Call to("cpu").')
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_DEVICES[self.device], 0
 
     def peek(self) -> Array:
         return self.view.peek()

@@ -62,6 +62,7 @@ class Methods:
     __setitem__: ClassVar[Callable[[Any, Any, Any], None]]
     __iter__: ClassVar[Callable[[Any], Iterator[Expr]]]
     __array_ufunc__: ClassVar[Callable[..., Any]]
+    __array_function__: ClassVar[Callable[..., Any]]
 
     T: Expr
     mT: Expr
@@ -90,3 +91,5 @@ class Methods:
     cumsum: ClassVar[Method]
     cumprod: ClassVar[Method]
     dot: ClassVar[Method]
+    take: ClassVar[Method]
+    nonzero: ClassVar[Callable[[Any], tuple[Expr, ...]]]

@@ -30,7 +30,7 @@ def viewed(source: Expr, transform: Callable[..., Array], *arguments: Any) -> Ex
     """`transform(source, *arguments)`, for a NumPy function that gives a view."""
     if isinstance(source, Tensor):
         return Tensor(source.view.derive(transform, arguments))
-    view = build(VIEW, (source,), _view_parameters(source.shape, transform, arguments))
+    view = build(VIEW, (source,), view_parameters(source.shape, transform, arguments))
     return _joined(view, source, lambda tensor: viewed(tensor, transform, *arguments))
 
 
@@ -43,6 +43,13 @@ def reshaped(source: Expr, shape: Any) -> Expr:
         except ValueError:
             return reshaped_copy(source, wanted)
     return _joined(reshaped_copy(source, wanted), source, partial(reshaped, shape=wanted))
+
+
+def raveled(source: Expr) -> Expr:
+    """One axis: a view of row-major memory, and otherwise a lazy copy."""
+    if isinstance(source, Tensor) and source.node.layout.is_row_major:
+        return reshaped(source, -1)
+    return _joined(reshaped_copy(source, (source.size,)), source, raveled)
 
 
 def reshaped_copy(source: Expr, shape: Shape) -> Expr:
@@ -82,7 +89,7 @@ def _materialise(expression: Expr, value: Expr) -> None:
 
 def _joined(view: Expr, source: Expr, remake: Callable[[Expr], Expr]) -> Expr:
     # A formula is never written to, and NumPy's scalars have no views.
-    if source.time != LIVE and source.shape:
+    if source.time != LIVE and (source.shape or hasattr(source, "base")):
         if isinstance(view, Tensor):
             # The graph passed its size limit, so the family needs memory now.
             return remake(writable(source))
@@ -102,7 +109,7 @@ def _resolved_shape(shape: Shape, wanted: Any) -> Shape:
 
 
 @lru_cache(thresholds.CACHE_ENTRIES)
-def _view_parameters(shape: Shape, transform: Callable[..., Array], arguments: Any) -> Parameters:
+def view_parameters(shape: Shape, transform: Callable[..., Array], arguments: Any) -> Parameters:
     # With a stride of 1 along one axis and 0 along the rest, an offset is the index on that axis.
     index: list[Affine] = []
     for axis, extent in enumerate(shape):

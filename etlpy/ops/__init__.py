@@ -1,6 +1,6 @@
 """The vocabulary. Each operation is declared once, and the rest derives from that."""
 
-from etlpy.ops import indexing as indexing
+from etlpy.ops import overrides as overrides
 from etlpy.ops.activations import *
 from etlpy.ops.arithmetic import *
 from etlpy.ops.bias import *
@@ -10,11 +10,15 @@ from etlpy.ops.division import *
 from etlpy.ops.exponentials import *
 from etlpy.ops.floating import *
 from etlpy.ops.hints import *
+from etlpy.ops.indexing import *
 from etlpy.ops.joining import *
+from etlpy.ops.optimizer import *
 from etlpy.ops.powers import *
 from etlpy.ops.products import *
+from etlpy.ops.rearrangements import *
 from etlpy.ops.reductions import *
 from etlpy.ops.rounding import *
 from etlpy.ops.statistics import *
+from etlpy.ops.summaries import *
 from etlpy.ops.trigonometry import *
 from etlpy.ops.views import *

@@ -12,12 +12,12 @@ import numpy as np
 from etlpy.arrays.assignment import update
 from etlpy.arrays.building import Adopt, binary_builder, build, by_value, shared, unary_builder
 from etlpy.arrays.dispatch import LAZY_UFUNCS
-from etlpy.arrays.expression import Expr, Tensor
+from etlpy.arrays.expression import Expr, Tensor, scalar
 from etlpy.codegen.value import Value
 from etlpy.graph.operation import Operation, Signature, like
 
 Function = Callable[..., Expr]
-Declared = TypeVar("Declared", bound=Function)
+Declared = TypeVar("Declared", bound=Callable[..., Any])
 
 # Every element-wise operation by name, with the NumPy ufunc that it stands for, if any.
 ELEMENTWISE: dict[str, tuple[Operation, np.ufunc | None]] = {}
@@ -78,7 +78,8 @@ def publish(
     if symbol and arity == 1:
         setattr(Expr, f"__{_PREFIX_METHODS[symbol]}__", function)
     elif symbol in _COMPARISON_METHODS:
-        setattr(Expr, f"__{_COMPARISON_METHODS[symbol]}__", make(adopt=by_value))
+        adopt = _comparable if symbol in ("==", "!=") else by_value
+        setattr(Expr, f"__{_COMPARISON_METHODS[symbol]}__", make(adopt=adopt))
     elif symbol:
         _add_operators(symbol, function, make(adopt=by_value))
     return function
@@ -88,6 +89,11 @@ def method(function: Declared) -> Declared:
     """Make a function a method of expressions too."""
     setattr(Expr, function.__name__, function)
     return function
+
+
+def _comparable(data: Any) -> Expr:
+    """None and strings equal no number, and neither does NaN."""
+    return scalar(np.array(np.nan)) if isinstance(data, str | None) else by_value(data)
 
 
 def _add_operators(symbol: str, sharing: Function, copying: Function) -> None:

@@ -36,7 +36,7 @@ def parallel() -> AbstractContextManager[None]: ...
 @overload
 def parallel(expression: Any, /) -> Expr: ...
 def parallel(expression: Any = None, /) -> AbstractContextManager[None] | Expr:
-    """Use the threads however small the work is, in a block or for one expression."""
+    """Use as many threads as the work divides among, in a block or for one expression."""
     return changed(parallel=True) if expression is None else _hinted(_PARALLEL, expression)
 
 

@@ -9,14 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from etlpy.arrays import transfer
+from etlpy.arrays.building import shared
 from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value, at_once, scalar
+from etlpy.arrays.foreign import host_array
 from etlpy.arrays.views import viewed, writable
 from etlpy.evaluator.execution import assign_one
-from etlpy.graph.layout import CPU
+from etlpy.graph.layout import CPU, Shape
 from etlpy.memory.addresses import Array
 from etlpy.memory.history import clock, record_write
 from etlpy.memory.leaves import Element, Origin
 from etlpy.ops.comparison import where
+from etlpy.ops.declare import method
+
+__all__ = ["take", "nonzero"]
 
 _GATHERED = Origin("was gathered when it was indexed by an array", "index with slices")
 
@@ -48,10 +53,25 @@ def select(array: Array, *parts: Any) -> Array:
     return array[(*key,) if _REST in parts else (*key, ...)]
 
 
+@method
+def take(x: Any, indices: Any, axis: int | None = None, *, mode: Any = "raise") -> Tensor:
+    """The elements at these indices along an axis, or of the flattened array, gathered at once."""
+    tensor, (positions,) = _in_memory(shared(x)), _on_host((indices,))
+    return _gathered(np.take(tensor.peek(), positions, axis, mode=mode), tensor.device)
+
+
+@method
+def nonzero(x: Any) -> tuple[Tensor, ...]:
+    """For each axis, the indices of the elements that are not zero, found at once."""
+    tensor = _in_memory(shared(x))
+    return tuple(_gathered(indices, tensor.device) for indices in tensor.peek().nonzero())
+
+
 def _get_item(source: Expr, key: Any) -> Expr:
     parts = _basic(key)
     if parts is None:
-        return _gather(source, key)
+        tensor = _in_memory(source)
+        return _gathered(tensor.peek()[_on_host(key)], tensor.device)
     view = viewed(source, select, *parts)
     if view.parts[0].shape or _REST in parts:
         return view
@@ -106,9 +126,12 @@ def _basic(key: Any) -> tuple[Any, ...] | None:
     return tuple(parts)
 
 
-def _gather(source: Expr, key: Any) -> Tensor:
-    tensor = source if isinstance(source, Tensor) else source.eval()
-    result = transfer.copy_of(np.asarray(tensor.peek()[_on_host(key)]), tensor.device)
+def _in_memory(source: Expr) -> Tensor:
+    return source if isinstance(source, Tensor) else source.eval()
+
+
+def _gathered(elements: Any, device: str) -> Tensor:
+    result = transfer.copy_of(np.asarray(elements), device)
     result.origin = _GATHERED
     return Tensor(result)
 
@@ -124,13 +147,30 @@ def _scatter(target: Tensor, key: Any, value: Any) -> None:
     view.storage.read(CPU)
     # NumPy checks the indices and the shapes before it writes.
     target.peek()[positions] = values
-    view.write(CPU)
-    record_write(view)
+    written = view.derive(select, _enclosing_box(positions, target.shape))
+    written.write(CPU)
+    record_write(written)
+
+
+def _enclosing_box(key: tuple[Any, ...], shape: Shape) -> tuple[_Slice, ...]:
+    """Slices around what a key selects. From a mask, `...` or None on, they take whole axes."""
+    box: list[_Slice] = []
+    for part, extent in zip(key, shape, strict=False):
+        if type(part) is slice:
+            box += _basic(part) or ()
+            continue
+        indices = np.asarray(part)
+        if indices.dtype.kind not in "iu" or not indices.size:
+            break
+        indices = indices.astype(np.intp) % max(extent, 1)
+        box.append(_Slice(int(indices.min()), int(indices.max()) + 1, None))
+    return tuple(box)
 
 
 def _on_host(key: Any) -> tuple[Any, ...]:
     parts = key if isinstance(key, tuple) else (key,)
-    return tuple(part.peek() if isinstance(part, Expr) else part for part in parts)
+    arrays = (part.peek() if isinstance(part, Expr) else part for part in parts)
+    return tuple(host_array(part) if isinstance(part, np.ndarray) else part for part in arrays)
 
 
 Expr.__getitem__ = _get_item

@@ -62,8 +62,12 @@ def reduction(lazy: Reducer) -> Reducer:
         if time < now or node.operation_count > thresholds.GRAPH_OPERATIONS - _ADDED_OPERATIONS:
             result = lazy(source, *arguments, **options)
         else:
-            root, constants = trace(node, *arguments, **options)
-            result = expression_of(root, leaves + constants, mask, now)
+            try:
+                root, constants = trace(node, *arguments, **options)
+                result = expression_of(root, leaves + constants, mask, now)
+            except TypeError:
+                # An argument such as a list of axes cannot key the cache.
+                result = lazy(source, *arguments, **options)
         if out is not None:
             assign(out, result)
             return out

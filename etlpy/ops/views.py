@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib import stride_tricks
 
 from etlpy.arrays.building import operand_of, shared
-from etlpy.arrays.expression import Expr, Tensor
-from etlpy.arrays.views import reshaped, reshaped_copy, viewed
+from etlpy.arrays.expression import Expr
+from etlpy.arrays.views import raveled, reshaped, reshaped_copy, viewed
 from etlpy.ops.declare import method
 
 __all__ = [
@@ -86,9 +86,7 @@ def reshape(x: Any, shape: Axes) -> Expr:
 @method
 def ravel(x: Any) -> Expr:
     """`reshape(x, -1)`, but as in NumPy a view only of row-major memory."""
-    source = shared(x)
-    is_scattered = isinstance(source, Tensor) and not source.node.layout.is_row_major
-    return flatten(source) if is_scattered else reshaped(source, -1)
+    return raveled(shared(x))
 
 
 @method
