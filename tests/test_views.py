@@ -68,6 +68,7 @@ def test_views_under_a_reduction_on_either_device(name, device, small_thresholds
     [
         lambda xp, u: u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1],
         lambda xp, u: sum(xp.roll(u, step, axis) for step in (1, -1) for axis in (0, 1)) - 4 * u,
+        lambda xp, u: xp.roll(u[0], 1) - xp.roll(u[0], -1),
         lambda xp, u: xp.pad(u, 1)[2:, 1:-1] - xp.pad(u, 1, "edge")[1:-1, :-2],
         lambda xp, u: xp.repeat(u, 2, 1) + xp.tile(u, 2)[0, 0, ...],
         lambda xp, u: (u.T + 1).ravel() * u.T.reshape(-1)[::-1],
