@@ -1,6 +1,8 @@
 """Random programs of exact operations give NumPy's bits, or a `StaleError`.
 
-A program is Python source, so a failure prints as one. ETLPY_FUZZ_EXAMPLES sets how many run.
+Inexact ones are checked node by node, against a higher precision. A program is Python source, so a
+failure prints as one. ETLPY_FUZZ_EXAMPLES sets how many run of the first kind; the others compile
+more, so a third as many run.
 """
 
 import os
@@ -9,7 +11,9 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
-from support import assert_same
+from numpy.lib.stride_tricks import sliding_window_view
+from random_programs import EXTENTS, Writer
+from support import LAYOUTS, assert_same, sample
 
 import etlpy as etl
 
@@ -40,7 +44,24 @@ VOCABULARIES = [
     (["int8", "uint8", "int32", "int64"], ["({} @ {})", "{}.astype('u2')"]),
 ]
 
-NUMPYS_ERRORS = (TypeError, ValueError, OverflowError)
+FUNCTIONS = ["exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "arctan", "arcsinh", "cbrt"]
+
+NUMPYS_ERRORS = (TypeError, ValueError, IndexError, OverflowError)
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::etlpy.RecomputeWarning", "ignore:gemm cannot be forced to BLAS"
+)
+on_each_implementation = pytest.mark.parametrize(
+    ("homes", "forced"),
+    [*((("cpu", "cpu"), impl) for impl in ("vec", "std", "mixed")), (("cpu", "cuda"), "cuda")],
+    ids=["vec", "std", "mixed", "cuda"],
+)
+seeded = settings(
+    max_examples=EXAMPLES,
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
 
 
 @st.composite
@@ -100,34 +121,112 @@ def outcome(statement, names):
     return "done"
 
 
-@pytest.mark.filterwarnings("ignore::etlpy.RecomputeWarning")
-@pytest.mark.parametrize(
-    ("homes", "forced"),
-    [(("cpu", "cpu"), "vec"), (("cpu", "cpu"), "std"), (("cpu", "cuda"), "cuda")],
-    ids=["vec", "std", "cuda"],
-)
-@settings(
-    max_examples=EXAMPLES,
-    derandomize=True,
-    deadline=None,
-    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
-)
+def run_both(statement, lazy, eager):
+    if (result := outcome(statement, lazy)) == "stale":
+        assert "held" in statement
+    else:
+        assert result == outcome(statement, eager), statement
+
+
+def compare(lazy, eager):
+    for name in [name for name in eager if name in ("a", "b", "c") or name.startswith("held")]:
+        if outcome(f"result = {name}.eval()", lazy) != "stale":
+            assert_same(lazy.pop("result"), eager[name], name)
+
+
+def namespaces():
+    lazy = {"lib": etl, "assign": etl.assign, "windows": etl.sliding_window_view}
+    return lazy, {"lib": np, "assign": assign_simultaneously, "windows": sliding_window_view}
+
+
+def forcing(impl):
+    if impl == "mixed":
+        return etl.select(elementwise="vec", gemm="blas", sum="std")
+    return etl.select(elementwise=impl, gemm=impl, sum=impl)
+
+
+@on_each_implementation
+@seeded
 @given(program=programs())
 def test_programs(program, homes, forced, gpu, small_thresholds):
     n, dtypes, statements = program
     note("\n".join(statements))
-    eager = {"n": n, "lib": np, "assign": assign_simultaneously}
-    lazy = {"n": n, "lib": etl, "assign": etl.assign}
+    lazy, eager = (names | {"n": n} for names in namespaces())
     values = np.random.default_rng(n).integers(-20, 20, (2, 2 * n, 2 * n))
     for name, value, dtype, home in zip("ab", values, dtypes, homes, strict=True):
         eager[name], lazy[name] = value.astype(dtype), etl.array(value, dtype, device=home)
 
-    with etl.select(elementwise=forced, gemm=forced):
+    with forcing(forced):
         for statement in statements:
-            if (result := outcome(statement, lazy)) == "stale":
-                assert "held" in statement
-            else:
-                assert result == outcome(statement, eager), statement
-        for name in [name for name in eager if name in ("a", "b") or name.startswith("held")]:
-            if outcome(f"result = {name}.eval()", lazy) != "stale":
-                assert_same(lazy.pop("result"), eager[name], name)
+            run_both(statement, lazy, eager)
+        compare(lazy, eager)
+
+
+def check_program_of_any_shape(random, homes, forced, note):
+    lazy, eager = namespaces()
+    shape = [random.choice(EXTENTS) for _ in range(random.choice([1, 2, 2, 2, 3]))]
+    # With equal extents, mistaking one axis for another gives a wrong answer rather than an error.
+    shape = random.choice([shape, [min(shape[0], 12)] * len(shape)])
+    for seed, name in enumerate("abc"):
+        dtype = random.choice(["float16", "float32", "float64", "int8", "int32", "int64"])
+        order, home = random.choice("CCF"), random.choice(homes)
+        eager[name] = sample(shape, dtype, seed).copy(order)
+        lazy[name] = etl.array(eager[name], device=home)
+        note(f"{name} = sample({shape}, {dtype!r}, {seed}).copy({order!r})  # on {home}")
+        shape = random.choice([shape, shape[::-1], [random.choice(EXTENTS) for _ in shape[:2]]])
+
+    writer = Writer(random, eager, ["a", "b", "c"])
+    with forcing(forced):
+        for _ in range(random.randint(1, 4)):
+            note(statement := writer.statement())
+            run_both(statement, lazy, eager)
+        compare(lazy, eager)
+
+
+@on_each_implementation
+@pytest.mark.parametrize("chunks", ["small_thresholds", "small_chunks"])
+@settings(seeded, max_examples=EXAMPLES // 3 + 1)
+@given(random=st.randoms(use_true_random=True))
+def test_programs_of_any_shape(random, chunks, homes, forced, gpu, request):
+    request.getfixturevalue(chunks)
+    check_program_of_any_shape(random, homes, forced, note)
+
+
+def error_bound(name, operand, exact, options):
+    """4 ULP for a function, and the pairwise bound for a sum."""
+    if name not in ("sum", "mean"):
+        return 4 * np.spacing(abs(exact).astype(operand.dtype))
+    roundings = np.log2(operand.size / exact.size) + 1 + (name == "mean")
+    magnitude = getattr(np, name)(abs(operand), **options)
+    limits = np.finfo(operand.dtype)
+    return roundings * limits.eps / 2 * magnitude + limits.smallest_subnormal
+
+
+@on_each_implementation
+@settings(seeded, max_examples=EXAMPLES // 3 + 1)
+@given(random=st.randoms(use_true_random=True))
+def test_inexact_programs_node_by_node(random, homes, forced, gpu, small_chunks):
+    shape = [random.choice(EXTENTS) for _ in range(random.choice([1, 2, 3]))]
+    data = np.random.default_rng(shape).normal(size=shape).astype(random.choice(["f4", "f8"]))
+    data = LAYOUTS[random.choice(list(LAYOUTS))](data)
+    nodes, steps = [etl.asarray(data, device=homes[-1])], []
+    for _ in range(6):
+        name = random.choice(random.choice([FUNCTIONS, ["sum", "mean"], ["subtract", "hypot"]]))
+        operands = [len(nodes) - 1]
+        if name in ("subtract", "hypot"):
+            operands.append(random.randrange(len(nodes)))
+        axes = tuple(random.sample(range(data.ndim), random.randint(1, data.ndim)))
+        options = {"axis": axes, "keepdims": True} if name in ("sum", "mean") else {}
+        nodes.append(getattr(etl, name)(*(nodes[each] for each in operands), **options))
+        steps.append((name, operands, options))
+
+    note(f"{nodes[-1]!r} of {data.dtype}{shape}")
+    with forcing(forced), np.errstate(all="ignore"):
+        values = [each.numpy() for each in etl.eval(*nodes)]
+        for (name, operands, options), value in zip(steps, values[1:], strict=True):
+            exact = getattr(np, name)(
+                *(values[n].astype(np.longdouble) for n in operands), **options
+            )
+            rounded = exact.astype(value.dtype)
+            is_close = abs(value - exact) <= error_bound(name, values[operands[0]], exact, options)
+            assert (is_close | (value == rounded) | np.isnan(value) & np.isnan(exact)).all(), name

@@ -45,6 +45,23 @@ def test_answers(operands, expression, expected, copies):
     assert_same(result, np.tile(expected, copies))
 
 
+def test_a_maximum_keeps_nan_wherever_it_lies(copies):
+    for position in (0, 1, copies + 1, -1):
+        x = etl.arange(3.0 * copies)
+        x[position] = nan
+        assert np.isnan([x.max().item(), x.min().item()]).all()
+        assert x.argmax() == x.argmin() == position % len(x)
+
+
+def test_empty_and_zero_dimensional(copies):
+    z = etl.ones((0, 3 * copies))
+    assert_same(z.sum(0), np.zeros(3 * copies))
+    assert_same(z.sum(1), np.zeros(0))
+    assert_same(etl.array(2.0) * 3, np.float64(6))
+    with pytest.raises(ValueError, match="no elements"):
+        etl.ones(0).max()
+
+
 def test_shifted_overlap(copies):
     a = etl.arange(5.0 * copies)
     a[1:] = a[1:] + a[:-1]
@@ -113,6 +130,7 @@ def test_more_elements_than_32_bits_count(where, real_gpu):
     # A machine with a GPU also has the memory for this on the host.
     x = etl.ones(2**31 + 5, "int8", device=where)
     x += 1
+    assert x.sum() == 2 * x.size
     values = x.numpy()
     assert values.min() == values.max() == 2
 
@@ -120,6 +138,8 @@ def test_more_elements_than_32_bits_count(where, real_gpu):
 def test_more_rows_than_a_grid_axis_holds(gpu):
     x, row = etl.ones((70_000, 2), device="cuda"), etl.arange(2)
     assert (x + row).numpy().sum() == (x.T + row[:, None]).numpy().sum() == 210_000
+    assert (x + row).sum() == (x.T + row[:, None]).sum() == 210_000
+    assert_same((x + row).sum(1), np.full(70_000, 3.0))
 
 
 def test_a_buffer_is_not_reused_too_soon(device):

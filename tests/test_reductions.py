@@ -8,16 +8,9 @@ import pytest
 from support import DTYPES, LAYOUTS, assert_same, sample, samples, special_values, tensors
 
 import etlpy as etl
-from etlpy import thresholds
 
 EXACT = ["sum", "min", "max", "any", "all", "count_nonzero"]
 ALONG_ONE_AXIS = ["argmin", "argmax", "cumsum"]
-
-
-@pytest.fixture
-def small_chunks(small_thresholds, monkeypatch):
-    for name in ("CPU_CHUNK_ELEMENTS", "GPU_CHUNK_ELEMENTS", "CHUNK_ROWS"):
-        monkeypatch.setattr(thresholds, name, 5)
 
 
 def agree(names, x, a, **options):
@@ -174,6 +167,19 @@ def test_reductions_anywhere_in_an_expression(impl):
 
     arrays = samples((12, 17), (17, 9))
     assert_same(program(*tensors(*arrays)), program(*arrays))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda xp, x: (x.sum(1).reshape(-1, 1) - x).max(0),
+        lambda xp, x: xp.concatenate([x[:0, :1], x.sum(1, keepdims=True)]) - x,
+        lambda xp, x: xp.pad(x.sum(1, keepdims=True), ((0, 0), (1, 0)))[None] - x[:2, :1, None],
+    ],
+)
+def test_a_reduction_that_is_reshaped_or_joined_and_then_broadcast(program, impl):
+    a = sample((12, 6))
+    assert_same(program(etl, etl.array(a)), program(np, a))
 
 
 def test_reductions_over_the_same_data_share_a_pass():
