@@ -31,7 +31,7 @@ def check(case: Case, result: np.ndarray, calls: int, pairwise: bool = True) -> 
     A library that does not promise `pairwise` sums is allowed the error of adding in order.
     """
     expected = expected_result(case, calls)
-    if (result.shape, result.dtype) != (expected.shape, case.result_dtype):
+    if (result.shape, result.dtype.name) != (expected.shape, case.result_dtype):
         raise WrongResult(f"{result.dtype} {result.shape}, not {case.result_dtype} {case.shape}")
     if not result.flags.c_contiguous:
         raise WrongResult("not row-major")
@@ -39,7 +39,8 @@ def check(case: Case, result: np.ndarray, calls: int, pairwise: bool = True) -> 
         if wrong := np.count_nonzero(result != expected):
             raise WrongResult(f"{wrong} of {result.size} integers differ")
         return
-    terms = prod(case.operand_shapes[0]) // result.size
+    first = case.operand_shapes[0]
+    terms = first[-1] if case.group == "rowwise" else prod(first) // result.size
     allowed = case.ulps + (0 if pairwise else 4 * sqrt(terms))
     # A value that cancels to nearly zero keeps the error of a typical one.
     size = np.abs(expected, dtype=np.promote_types(expected.dtype, "float32"))

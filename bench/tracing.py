@@ -46,7 +46,7 @@ class Term:
 
     def viewed(self, view: Formula) -> "Term":
         """The same text over a view of each array, since numexpr has no views of its own."""
-        text, values = self.text, {}
+        text, values = self.text, dict[str, Any]()
         for name, value in self.values.items():
             term = Term.of(view(value) if isinstance(value, np.ndarray) else value)
             text = text.replace(name, term.text)
