@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 
 import etlpy as etl
@@ -12,6 +13,8 @@ import etlpy as etl
 FLOATS = ["float16", "float32", "float64"]
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES = ["bool", *INTEGERS, *FLOATS]
+INEXACT = [*FLOATS, "bfloat16"]
+EVERY_DTYPE = ["bool", *INTEGERS, *INEXACT]
 
 
 def sample(shape, dtype="float32", seed=0):
@@ -31,8 +34,8 @@ def special_values(dtype):
     dtype = np.dtype(dtype)
     if dtype.kind == "b":
         return np.array([False, True])
-    if dtype.kind == "f":
-        limits = np.finfo(dtype)
+    if dtype in INEXACT:
+        limits = ml_dtypes.finfo(dtype)
         tiny = [0, limits.smallest_subnormal, limits.smallest_normal, limits.eps]
         magnitudes = np.array([*tiny, 0.1, 0.5, 1, 1.5, 2, 2.5, 3, 100.7, limits.max, np.inf])
         return np.array([*magnitudes, *-magnitudes, np.nan], dtype)
@@ -44,6 +47,9 @@ def special_values(dtype):
 def assert_same(actual, expected, label=""):
     """The same shape, dtype and bits, except that any NaN stands for any other."""
     actual, expected = np.array(actual), np.asarray(expected)
+    if actual.dtype == expected.dtype == "bfloat16":
+        # NumPy's assertions do not see its NaNs.
+        actual, expected = actual.astype("float32"), expected.astype("float32")
     np.testing.assert_array_equal(actual, expected, label, strict=True)
     if expected.dtype.kind == "f":
         signs = [np.signbit(each) & (expected == 0) for each in (actual, expected)]

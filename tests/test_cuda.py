@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from simulated_gpu import connected_to, simulated_gpu
 from support import (
-    DTYPES,
+    EVERY_DTYPE,
+    INEXACT,
     LAYOUTS,
     assert_same,
     impls_of,
@@ -32,7 +33,7 @@ HOPPER = (9, 0)
 needs_extra = pytest.mark.skipif(not driver.is_installed("numba_cuda"), reason="needs numba-cuda")
 
 
-@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
+@pytest.mark.parametrize("dtype", ["int8", *INEXACT])
 def test_every_length_and_alignment_is_written_exactly(dtype, gpu):
     source = sample(4200, dtype)
     x = etl.array(source, device="cuda")
@@ -106,10 +107,10 @@ def assembled_ptx(*expressions):
 
 
 @needs_extra
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", EVERY_DTYPE)
 def test_every_operation_and_cast_assembles(dtype):
     x, y = tensors(*samples(64, 64, dtype=dtype))
-    expressions = [x.astype(target) for target in DTYPES]
+    expressions = [x.astype(target) for target in EVERY_DTYPE]
     for name, (operation, _) in ELEMENTWISE.items():
         function = getattr(etl, name)
         operands = [x, y, x][: operation.formula.__code__.co_argcount]
@@ -123,7 +124,7 @@ def test_every_operation_and_cast_assembles(dtype):
 
 
 @needs_extra
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("dtype", INEXACT)
 def test_threads_move_sixteen_bytes_at_a_time(dtype):
     x, b = etl.zeros((8, 16, 28, 28), dtype), etl.zeros(16, dtype)
     ptx = assembled_ptx(etl.relu(etl.bias_add_4d(x, b)))

@@ -3,9 +3,19 @@
 import operator
 from itertools import product
 
+import ml_dtypes
 import numpy as np
 import pytest
-from support import DTYPES, FLOATS, LAYOUTS, assert_same, sample, samples, special_values, tensors
+from support import (
+    EVERY_DTYPE,
+    INEXACT,
+    LAYOUTS,
+    assert_same,
+    sample,
+    samples,
+    special_values,
+    tensors,
+)
 
 import etlpy as etl
 from etlpy.ops.declare import ELEMENTWISE
@@ -44,7 +54,7 @@ def assert_all_match(calls):
     lazy = [function(*(wrapped.get(id(x), x) for x in operands)) for function, *operands in calls]
     for (function, *operands), expression, result in zip(calls, lazy, etl.eval(*lazy), strict=True):
         actual, expected, label = result.numpy(), function(*operands), repr(expression)
-        if function in APPROXIMATE and expected.dtype.kind == "f":
+        if function in APPROXIMATE and expected.dtype in INEXACT:
             assert_close(actual, expected, label)
         elif function in PICKS_EITHER_ZERO:
             assert_same(actual + 0, expected + 0, label)
@@ -53,7 +63,9 @@ def assert_all_match(calls):
 
 
 def assert_close(actual, expected, label):
-    limits = np.finfo(expected.dtype)
+    limits = ml_dtypes.finfo(expected.dtype)
+    if actual.dtype == expected.dtype == "bfloat16":
+        actual, expected = actual.astype("float32"), expected.astype("float32")
     tolerances = 8 * float(limits.eps), 8 * float(limits.smallest_subnormal)
     np.testing.assert_allclose(actual, expected, *tolerances, err_msg=label, strict=True)
     zeros = (actual == 0) & (expected == 0)
@@ -63,7 +75,7 @@ def assert_close(actual, expected, label):
 @pytest.mark.parametrize("name", UFUNCS)
 def test_dtypes_and_refusals_are_numpys(name):
     ufunc, function = UFUNCS[name], getattr(etl, name)
-    for dtypes in product(DTYPES, repeat=ufunc.nin):
+    for dtypes in product(EVERY_DTYPE, repeat=ufunc.nin):
         arrays = [np.ones(1, dtype) for dtype in dtypes]
         assert outcome(function, *tensors(*arrays)) == outcome(ufunc, *arrays), dtypes
 
@@ -72,7 +84,7 @@ def test_dtypes_and_refusals_are_numpys(name):
 def test_scalars_promote_and_overflow_as_in_numpy(name):
     ufunc, function = UFUNCS[name], getattr(etl, name)
     scalars = [True, 3, 300, 2**40, 2.5, np.int8(3), np.float32(2.5), np.float64(2.5)]
-    for dtype, scalar in product(DTYPES, scalars):
+    for dtype, scalar in product(EVERY_DTYPE, scalars):
         array, tensor = np.ones(1, dtype), etl.ones(1, dtype)
         assert outcome(function, tensor, scalar) == outcome(ufunc, array, scalar), (dtype, scalar)
         assert outcome(function, scalar, tensor) == outcome(ufunc, scalar, array), (scalar, dtype)
@@ -84,23 +96,23 @@ def test_the_ufunc_stays_lazy(name):
     assert ufunc(*[etl.ones(2, "int32")] * ufunc.nin).kind == f"{name}_expr"
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", EVERY_DTYPE)
 def test_special_values(dtype, impl):
     x, y = combinations_of_special_values(dtype, dtype)
     # An integer has no negative powers.
-    exponents = y if dtype in FLOATS else np.maximum(y, y.dtype.type(0))
+    exponents = y if dtype in INEXACT else np.maximum(y, y.dtype.type(0))
     calls = [(f, x, exponents if f is np.power else y)[: 1 + f.nin] for f in UFUNCS.values()]
     calls = [call for call in calls if outcome(*call) is not TypeError]
-    if dtype not in ("int16", *FLOATS):
+    if dtype not in ("int16", *INEXACT):
         # These only convert to a float first, and are slow to compile.
         calls = [call for call in calls if call[0] not in APPROXIMATE or outcome(*call) == dtype]
     assert_all_match(calls)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", EVERY_DTYPE)
 def test_mixed_dtypes(dtype, impl):
     x = np.repeat(np.resize(special_values(dtype), 29), 29)
-    others = [np.tile(np.resize(special_values(other), 29), 29) for other in DTYPES]
+    others = [np.tile(np.resize(special_values(other), 29), 29) for other in EVERY_DTYPE]
     assert_all_match([(function, x, y) for y in others for function in (np.add, np.less)])
 
 
@@ -125,6 +137,7 @@ def test_operators_take_scalars_and_arrays_on_either_side(name):
     ("dtype", "scalars"),
     [
         ("float16", [0.1, 1e-8, 1e6, 2049, 1 + 2**-11 + 2**-30, -0.0]),
+        ("bfloat16", [0.1, 1e-40, 1e39, 2**30 + 2**22 + 1, 2**70, 1 + 2**-8 + 2**-30, -0.0]),
         ("float32", [0.1, 1e-50, 1e50, 2**24 + 1, 2**70, float("nan")]),
         ("float64", [0.1, 2**53 + 1, np.float32(0.1), np.float16(0.1), True, -np.inf]),
         ("int8", [-128, 127, True, 0.5, np.int16(-300), np.uint8(200)]),
@@ -151,13 +164,13 @@ def test_a_scalar_is_checked_each_time_an_expression_is_built():
             x + scalar
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", EVERY_DTYPE)
 def test_casts(dtype, impl):
     x = special_values(dtype)
     (tensor,) = tensors(x)
-    for target, result in zip(DTYPES, etl.eval(*map(tensor.astype, DTYPES)), strict=True):
+    for target, result in zip(EVERY_DTYPE, etl.eval(*map(tensor.astype, EVERY_DTYPE)), strict=True):
         specified = np.ones(x.shape, bool)
-        if dtype in FLOATS and "int" in target:
+        if dtype in INEXACT and "int" in target:
             limits = np.iinfo(target)
             specified = np.array([limits.min <= value <= limits.max for value in x.tolist()])
         assert_same(result.numpy()[specified], x.astype(target)[specified], target)
@@ -177,7 +190,7 @@ def test_float16_conversions_round_once(impl):
     check_float16_conversions()
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", INEXACT)
 def test_a_chain_rounds_after_every_operation(dtype, impl, rng):
     def chain(a, b, c):
         return (a * b + c) / 3 - np.sqrt(abs(a)) * c
@@ -186,7 +199,7 @@ def test_a_chain_rounds_after_every_operation(dtype, impl, rng):
     assert_same(chain(*tensors(*arrays)), chain(*arrays))
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", *FLOATS])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", *INEXACT])
 def test_relu_and_where(dtype, impl):
     x, y = combinations_of_special_values(dtype, dtype)
     relu, chosen, mixed = etl.eval(etl.relu(x), etl.where(x, x, y), etl.where(y, 0.5, x))

@@ -17,7 +17,7 @@ from etlpy import thresholds
 from etlpy.arrays import transfer
 from etlpy.arrays.expression import LIVE, STALE, Expr, Tensor, expression_of, scalar
 from etlpy.arrays.foreign import host_array
-from etlpy.graph.dtypes import BOOL, INT32, INT64, DType
+from etlpy.graph.dtypes import BOOL, INT32, INT64, DType, is_float
 from etlpy.graph.layout import CPU, RAMP, Layout, Shape
 from etlpy.graph.node import Node, compose, input_node
 from etlpy.graph.operation import Operation, Parameters
@@ -192,7 +192,7 @@ def _plain_node(
     operands = (first,) if second is None else (first, second)
     node = _compose(operation, operands, (None, placement), parameters)
     pairs = zip(operands, node.signature, strict=False)
-    converts = any(operand is float and dtype.kind != "f" for operand, dtype in pairs)
+    converts = any(operand is float and not is_float(dtype) for operand, dtype in pairs)
     oversized = node.operation_count > thresholds.GRAPH_OPERATIONS
     return None if converts or oversized else node
 
@@ -217,6 +217,8 @@ def _adopted(data: Any, adopt: Adopt) -> Expr:
 
 def _converted(number: float, dtype: DType) -> float:
     """Raises OverflowError if `dtype` cannot hold an integer. Kernels round floats themselves."""
+    if type(number) is float and is_float(dtype):
+        return number
     if dtype.kind == "f":
-        return number if type(number) is float or abs(number) < 2**53 else float(number)
+        return number if abs(number) < 2**53 else float(number)
     return dtype.type(number).item()

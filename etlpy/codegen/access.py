@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from etlpy.codegen.value import Value
-from etlpy.graph.dtypes import BOOL, FLOAT64, UINT8, DType, native
+from etlpy.graph.dtypes import BOOL, FLOAT32, FLOAT64, UINT8, DType, is_bfloat16, is_float, native
 from etlpy.graph.layout import RAMP, Layout
 
 
@@ -115,10 +115,13 @@ def word_format(layout: Layout) -> str:
     """The `struct` code of the word that carries an operand to a kernel."""
     if not layout.is_scalar:
         return "l"
-    return {"f": "d", "u": "L"}.get(layout.dtype.kind, "l")
+    return "d" if is_float(layout.dtype) else {"u": "L"}.get(layout.dtype.kind, "l")
 
 
 def scalar_from_word(word: Value, dtype: DType) -> Value:
+    if is_bfloat16(dtype):
+        # Its ufuncs round a Python float twice.
+        return word.view(FLOAT64).astype(FLOAT32).astype(dtype)
     return (word.view(FLOAT64) if dtype.kind == "f" else word).astype(dtype)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from etlpy.codegen.emitter import Emitter, Variable
 from etlpy.codegen.program import Folding
 from etlpy.codegen.value import Value, where
+from etlpy.graph.dtypes import is_float
 
 
 class Accumulator:
@@ -72,4 +73,4 @@ class Accumulator:
 
 
 def is_compensated(folding: Folding) -> bool:
-    return folding.fold.compensated and folding.dtypes[0].kind == "f"
+    return folding.fold.compensated and is_float(folding.dtypes[0])

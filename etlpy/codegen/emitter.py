@@ -10,9 +10,9 @@ from operator import or_
 
 from llvmlite import ir
 
-from etlpy.codegen import half
+from etlpy.codegen import bfloat, half
 from etlpy.codegen.value import Operand, Value, llvm_constant, llvm_type, matched, vector, where
-from etlpy.graph.dtypes import INT32, INT64, DType
+from etlpy.graph.dtypes import FLOAT16, INT32, INT64, DType
 
 
 class Variable:
@@ -211,6 +211,14 @@ class Emitter(ABC):
     def exchange(self, value: Value, distance: int) -> Value:
         """The value of the thread in this one's team whose number differs by the bit `distance`."""
         raise NotImplementedError("only GPU threads form teams")
+
+    def widen(self, value: Value) -> Value:
+        """A 16-bit float as a float32."""
+        return self.widen_half(value) if value.dtype == FLOAT16 else bfloat.widen(value)
+
+    def narrow(self, value: Value, dtype: DType) -> Value:
+        """A float32 rounded to a 16-bit float."""
+        return self.narrow_half(value) if dtype == FLOAT16 else bfloat.narrow(value, dtype)
 
     def widen_half(self, value: Value) -> Value:
         return half.widen(value)

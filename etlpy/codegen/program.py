@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from etlpy.codegen.value import Value
-from etlpy.graph.dtypes import DType, arithmetic
+from etlpy.graph.dtypes import DType, arithmetic, is_float
 from etlpy.graph.operation import Fold, Operation, Parameters, Signature
 
 
@@ -30,7 +30,7 @@ class Folding(NamedTuple):
 
     @property
     def is_ordered(self) -> bool:
-        return self.fold.ordered and self.dtypes[0].kind == "f"
+        return self.fold.ordered and is_float(self.dtypes[0])
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 
-from etlpy.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, DType
+from etlpy.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, DType, arithmetic
 
 if TYPE_CHECKING:
     from etlpy.codegen.emitter import Emitter
@@ -19,7 +19,7 @@ Operand: TypeAlias = "Value | float"
 
 @cache
 def llvm_type(dtype: DType, lanes: int = 1) -> ir.Type:
-    """Truth values are single bits, and a float16 is kept as its 16 bits."""
+    """Truth values are single bits, and a 16-bit float is kept as its bits."""
     if lanes > 1:
         return ir.VectorType(llvm_type(dtype), lanes)
     if dtype in (FLOAT32, FLOAT64):
@@ -34,8 +34,8 @@ def llvm_constant(number: float, dtype: DType, lanes: int = 1) -> ir.Constant:
 
 @lru_cache(4096)
 def _constant(text: str, number: float, dtype: DType, lanes: int) -> ir.Constant:
-    if dtype == FLOAT16:
-        number = int(np.float16(number).view(np.uint16))
+    if dtype != arithmetic(dtype):
+        number = int(np.array(number, dtype).view(np.uint16))
     element = llvm_type(dtype)(float(number) if dtype in (FLOAT32, FLOAT64) else int(number))
     return element if lanes == 1 else llvm_type(dtype, lanes)([element] * lanes)
 
@@ -130,11 +130,10 @@ class Value:
         source = self.dtype
         if source == dtype:
             return self
-        if source == FLOAT16:
-            return self.code.widen_half(self).astype(dtype)
-        if dtype == FLOAT16:
-            single = _round_to_odd(self) if source == FLOAT64 else self.astype(FLOAT32)
-            return self.code.narrow_half(single)
+        if source != arithmetic(source):
+            return self.code.widen(self).astype(dtype)
+        if dtype != arithmetic(dtype):
+            return self.code.narrow(_single_for(self, dtype), dtype)
         if dtype == BOOL:
             return self != 0
         grows = source == BOOL or dtype.itemsize > source.itemsize
@@ -223,8 +222,20 @@ def multiply_add(first: Operand, second: Operand, addend: Operand) -> Value:
     return left * right + total
 
 
-def _round_to_odd(double: Value) -> Value:
-    """A float32 that rounds to the same float16 as `double` does."""
-    dropped = (1 << 29) - 1
-    bits = double.bits
-    return ((bits | ((bits & dropped) + dropped)) & ~dropped).view(FLOAT64).astype(FLOAT32)
+def _single_for(value: Value, dtype: DType) -> Value:
+    """A float32 that rounds to the same 16-bit float as `value` does."""
+    # An integer that float32 would round is infinite in float16.
+    if value.dtype.kind in "iu" and value.dtype.itemsize >= 4 and dtype != FLOAT16:
+        if value.dtype.itemsize == 8:
+            value = where(abs(value) >> 53 == 0, value, _round_to_odd(value, 11))
+        value = value.astype(FLOAT64)
+    if value.dtype == FLOAT64:
+        # The 13 bits that stay are two more than float16 has, and fit a subnormal float32 too.
+        value = _round_to_odd(value.bits, 40).view(FLOAT64)
+    return value.astype(FLOAT32)
+
+
+def _round_to_odd(bits: Value, count: int) -> Value:
+    """Clears the last `count` bits, and sets the one before them if any of those was set."""
+    dropped = (1 << count) - 1
+    return (bits | ((bits & dropped) + dropped)) & ~dropped

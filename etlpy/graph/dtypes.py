@@ -18,6 +18,16 @@ SUPPORTED = (
 )
 
 
+def is_bfloat16(dtype: DType) -> bool:
+    """By name, so that only a program that has such data needs `ml_dtypes`."""
+    return dtype.type.__name__ == "bfloat16"
+
+
+def is_float(dtype: DType) -> bool:
+    """NumPy's `kind` does not tell: that of bfloat16 is "V"."""
+    return dtype.kind == "f" or is_bfloat16(dtype)
+
+
 def native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
@@ -25,14 +35,14 @@ def native(dtype: DType) -> DType:
 def supported(dtype: DTypeLike) -> DType:
     """The dtype that `dtype` names, in either byte order, or an error if kernels lack it."""
     resolved = np.dtype(dtype)
-    if native(resolved) not in SUPPORTED:
+    if native(resolved) not in SUPPORTED and not is_bfloat16(resolved):
         raise TypeError(
             f"etlpy has no dtype {resolved}. Convert the data to one of "
-            f"{', '.join(map(str, SUPPORTED))}."
+            f"{', '.join(map(str, SUPPORTED))} or bfloat16."
         )
     return resolved
 
 
 def arithmetic(dtype: DType) -> DType:
     """The dtype in which arithmetic on `dtype` is carried out before it is rounded back."""
-    return FLOAT32 if dtype == FLOAT16 else dtype
+    return FLOAT32 if dtype == FLOAT16 or is_bfloat16(dtype) else dtype

@@ -38,7 +38,9 @@ def like(ufunc: np.ufunc) -> Callable[..., Signature]:
 
 
 def common_dtype(*types: OperandType) -> DType:
-    return np.result_type(*(each(0) if isinstance(each, type) else each for each in types))
+    # Arrays stand in, since NumPy promotes a bfloat16 array differently from the bare dtype.
+    operands = (each(0) if isinstance(each, type) else np.empty(0, each) for each in types)
+    return np.result_type(*operands)
 
 
 def unchanged(dtype: DType, **_: Any) -> Signature:
@@ -81,7 +83,7 @@ class Operation:
     symbol: str | None = None
     """The Python operator that prints it."""
     widens: bool = True
-    """Its formula gets a float16 as a float32. Those that work on the bits turn this off."""
+    """Its formula gets a 16-bit float as a float32. Those that work on the bits turn this off."""
     exact_shape: bool = False
     """At the root of an assignment it does not broadcast, as in ETL."""
     has_memo: bool = False

@@ -11,7 +11,7 @@ from etlpy.arrays.building import build, shared
 from etlpy.arrays.expression import Expr
 from etlpy.codegen import value as values
 from etlpy.codegen.value import Value
-from etlpy.graph.dtypes import BOOL
+from etlpy.graph.dtypes import BOOL, arithmetic, is_bfloat16, is_float
 from etlpy.graph.operation import OperandType, Operation, Signature, common_dtype
 from etlpy.ops.declare import elementwise
 
@@ -112,8 +112,10 @@ def fmin(x: Value, y: Value) -> Value:
     return values.where(y != y, x, values.lesser(x, y))
 
 
-def _promoted(*types: OperandType) -> Signature:
-    return (common_dtype(*types),) * (len(types) + 1)
+def _clip_types(*types: OperandType) -> Signature:
+    dtype = common_dtype(*types)
+    # NumPy has no loop to clip bfloat16.
+    return (arithmetic(dtype) if is_bfloat16(dtype) else dtype,) * (len(types) + 1)
 
 
 def _clipped(x: Value, low: Value, high: Value) -> Value:
@@ -122,7 +124,7 @@ def _clipped(x: Value, low: Value, high: Value) -> Value:
     return values.where(low != low, low, values.where(high != high, high, bounded))
 
 
-_CLIP = Operation("clip", _promoted, formula=_clipped, cost=4)
+_CLIP = Operation("clip", _clip_types, formula=_clipped, cost=4)
 
 
 def clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Expr:
@@ -145,7 +147,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     a, b, rtol, atol = (x if type(x) in (int, float) else shared(x) for x in (a, b, rtol, atol))
     if not isinstance(b, Expr):
         b = float(b)
-    elif b.dtype.kind != "f":
+    elif not is_float(b.dtype):
         b = b.astype(float)
     close = less_equal(abs(a - b), atol + rtol * abs(b)) & (abs(b) < inf) | (a == b)
     return close | (a != a) & (b != b) if equal_nan else close

@@ -12,7 +12,7 @@ from etlpy.arrays.dispatch import LAZY_UFUNCS
 from etlpy.arrays.expression import Expr
 from etlpy.codegen.maths import floats
 from etlpy.codegen.value import Value, intrinsic, matched, where
-from etlpy.graph.dtypes import BOOL, FLOAT16, INT32, arithmetic
+from etlpy.graph.dtypes import BOOL, FLOAT16, INT32, arithmetic, is_bfloat16, is_float
 from etlpy.graph.operation import OperandType, Operation, Signature, like
 from etlpy.ops import comparison
 from etlpy.ops.arithmetic import astype
@@ -36,10 +36,14 @@ __all__ = [
 ]
 
 
-@elementwise(np.sign, cost=5)
+@elementwise(np.sign, widens=False, cost=5)
 def sign(x: Value) -> Value:
     """-1, 0 or 1, or NaN for NaN."""
-    return where(x != x, x, (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype))
+    wide = _widened(x)
+    unit = (wide > 0).astype(wide.dtype) - (wide < 0).astype(wide.dtype)
+    # In bfloat16 alone a zero keeps its sign.
+    kept = (wide != wide) | (wide == 0) if is_bfloat16(x.dtype) else wide != wide
+    return where(kept, wide, unit)
 
 
 @elementwise(np.signbit, widens=False)
@@ -89,17 +93,16 @@ def nan_to_num(
 ) -> Expr:
     """`x` with NaN replaced, and infinities too: by default, with the largest finite numbers."""
     x = shared(x)
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         return x.astype(x.dtype) if copy else x
-    largest = np.finfo(x.dtype).max
+    largest = np.nextafter(x.dtype.type(inf), x.dtype.type(0))
     result = x
     for found, replacement in (
         (isnan(x), nan),
         (x == inf, largest if posinf is None else posinf),
         (x == -inf, -largest if neginf is None else neginf),
     ):
-        typed = replacement if type(replacement) in (int, float) else astype(replacement, x.dtype)
-        result = comparison.where(found, typed, result)
+        result = comparison.where(found, astype(replacement, x.dtype), result)
     if copy:
         return result
     assign(x, result)
@@ -126,7 +129,9 @@ def spacing(x: Value) -> Value:
     start = _widened(x)
     # NumPy's float16 alone looks upwards.
     step = where(start < 0, x.bits.constant(-1), 1) if x.dtype == FLOAT16 else 1
-    neighbour = (where(start == 0, 0, x.bits) + step).view(x.dtype)
+    # Only bfloat16 steps downwards from -0.0.
+    bits = x.bits if is_bfloat16(x.dtype) else where(start == 0, 0, x.bits)
+    neighbour = (bits + step).view(x.dtype)
     return where(abs(start) < inf, _widened(neighbour) - start, nan)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from etlpy.arrays.building import shared
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.errors import ShapeError
-from etlpy.graph.dtypes import FLOAT64, DType, arithmetic
+from etlpy.graph.dtypes import FLOAT64, DType, arithmetic, is_bfloat16, is_float
 from etlpy.memory.leaves import Total
 from etlpy.ops import reductions
 from etlpy.ops.arithmetic import sqrt
@@ -96,7 +96,8 @@ def norm(x: Any, ord: float | None = None, axis: Axis = None, keepdims: bool = F
         raise ValueError(
             f"norm: ord={ord!r} needs one axis, and shape {x.shape} has {x.ndim}. Pass axis=."
         )
-    result = _floating(x, None)
+    # NumPy's norm does not know bfloat16 for a float.
+    result = FLOAT64 if is_bfloat16(x.dtype) else _floating(x, None)
     wide = _as(x, arithmetic(result))
     if ord is None or ord == 2:
         return _as(sqrt(_sum(wide * wide, axis, keepdims=keepdims)), result)
@@ -131,14 +132,14 @@ def dot(a: Any, b: Any) -> Expr:
         raise ShapeError(
             f"dot: {left.shape} and {right.shape} have inner sizes {left.shape[-1]} and {depth}."
         )
+    result = np.result_type(left.dtype, right.dtype)
     if left.ndim == right.ndim == 1:
-        result = np.result_type(left.dtype, right.dtype)
         wide = arithmetic(result)
         return at_once(_as(_sum(_as(left, wide) * _as(right, wide), None, wide), result), Total)
     if right.ndim <= 2:
-        return left @ right
+        return _as(left @ right, result)
     rows = left.reshape(*left.shape[:-1], *[1] * (right.ndim - 1), depth)
-    return (rows @ right)[..., 0, :]
+    return _as(rows @ right, result)[..., 0, :]
 
 
 def _variance(x: Expr, axis: Axis, dtype: DTypeLike | None, ddof: float, keepdims: bool) -> Expr:
@@ -147,7 +148,7 @@ def _variance(x: Expr, axis: Axis, dtype: DTypeLike | None, ddof: float, keepdim
 
 
 def _floating(x: Expr, dtype: DTypeLike | None) -> DType:
-    return np.dtype(dtype) if dtype is not None else x.dtype if x.dtype.kind == "f" else FLOAT64
+    return np.dtype(dtype) if dtype is not None else x.dtype if is_float(x.dtype) else FLOAT64
 
 
 def _count(x: Expr, axis: Axis) -> int:
@@ -161,7 +162,7 @@ def _tally(condition: Expr, axis: Axis, keepdims: bool) -> Expr:
 
 
 def _without_nan(x: Expr) -> Expr:
-    return where(x == x, x, 0) if x.dtype.kind == "f" else x
+    return where(x == x, x, 0) if is_float(x.dtype) else x
 
 
 def _as(x: Expr, dtype: DType) -> Expr:
