@@ -39,7 +39,7 @@ STREAMING_CACHE_SHARE = 1.0
 
 # Multiply-adds in one matrix product from which the libraries beat etlpy's own kernels.
 BLAS_PRODUCT_SIZE = 400**3
-CUBLAS_PRODUCT_SIZE = 56**3
+CUBLAS_PRODUCT_SIZE = 28**3
 # The same where cuBLAS has tensor cores to use: float16 and float64.
 TENSOR_CORE_PRODUCT_SIZE = 20**3
 # They also win where the inner axis is this many times as long as a row of the result.

@@ -1,5 +1,6 @@
 """The GPU's kernels: their index logic, their machine code, and life without a GPU."""
 
+import gc
 import os
 import re
 import sys
@@ -71,6 +72,16 @@ def test_a_gpu_tensor_is_used_from_many_threads(gpu):
 
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(work, range(8)))
+
+
+def test_memory_that_dies_in_a_garbage_cycle_is_safe_to_reuse(gpu):
+    cycles = [[etl.zeros(1000, device="cuda")] for _ in range(20)]
+    for cycle in cycles:
+        cycle.append(cycle)
+    del cycles, cycle
+    gc.collect()
+    fresh = [etl.full(1000, float(number), device="cuda") for number in range(60)]
+    assert [tensor.tolist()[-1] for tensor in fresh] == list(range(60))
 
 
 def test_running_out_of_gpu_memory_leaves_the_gpu_usable(real_gpu):

@@ -20,16 +20,15 @@ _CACHE_LINE = 64
 
 
 class Block:
-    __slots__ = ("address", "_allocation", "_size", "_pool")
+    __slots__ = ("address", "_size", "_pool")
 
-    def __init__(self, pool: Pool, size: int, allocation: Allocation) -> None:
-        self.address = allocation[0]
-        self._allocation = allocation
+    def __init__(self, pool: Pool, size: int, address: int) -> None:
+        self.address = address
         self._size = size
         self._pool = pool
 
     def __del__(self) -> None:
-        self._pool.put_back(self._size, self._allocation)
+        self._pool.put_back(self._size, self.address)
 
 
 class Pool:
@@ -39,7 +38,9 @@ class Pool:
         self._allocate = allocate
         self._limit = limit
         self._counter = counter
-        self._free: dict[int, list[Allocation]] = {}
+        # Blocks do not hold these: in a garbage cycle one would be freed before its block returned.
+        self._owners: dict[int, object] = {}
+        self._free: dict[int, list[int]] = {}
         self._free_bytes = 0
 
     def take(self, byte_count: int) -> Block:
@@ -48,22 +49,27 @@ class Pool:
         step = 1 << max(byte_count.bit_length() - 4, 8)
         size = (byte_count + step - 1) & -step or step
         try:
-            allocation = self._free[size].pop()
+            address = self._free[size].pop()
             self._free_bytes -= size
         except LookupError:
-            allocation = self._fresh(size)
-        return Block(self, size, allocation)
+            address, self._owners[address] = self._fresh(size)
+        return Block(self, size, address)
 
-    def put_back(self, size: int, allocation: Allocation) -> None:
-        if size <= self._limit:
-            if self._free_bytes + size > self._limit:
-                # Starting afresh lets the pool follow a program whose sizes change.
-                self.empty()
-            self._free.setdefault(size, []).append(allocation)
-            self._free_bytes += size
+    def put_back(self, size: int, address: int) -> None:
+        if size > self._limit:
+            del self._owners[address]
+            return
+        if self._free_bytes + size > self._limit:
+            # Starting afresh lets the pool follow a program whose sizes change.
+            self.empty()
+        self._free.setdefault(size, []).append(address)
+        self._free_bytes += size
 
     def empty(self) -> None:
-        self._free, self._free_bytes = {}, 0
+        free, self._free, self._free_bytes = self._free, {}, 0
+        for addresses in list(free.values()):
+            while addresses:
+                del self._owners[addresses.pop()]
 
     def _fresh(self, size: int) -> Allocation:
         try:

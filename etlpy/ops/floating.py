@@ -118,8 +118,9 @@ def nextafter(x: Value, y: Value) -> Value:
     neighbour = x.bits + where((start < goal) ^ (start < 0), x.bits.constant(1), -1)
     smallest = floats.copysign(x.bits.constant(1).view(x.dtype), y)
     result = where(start == 0, smallest, neighbour.view(x.dtype))
-    # Between zeros of opposite signs, NumPy's float16 stays and its other floats move.
-    result = where(start == goal, x if x.dtype == FLOAT16 else y, result)
+    # Between zeros of opposite signs a float moves, except a float16 before NumPy 2.5.
+    moves = np.signbit(np.nextafter(*np.array([0.0, -0.0], x.dtype)))
+    result = where(start == goal, y if moves else x, result)
     return where((start != start) | (goal != goal), nan, result)
 
 
