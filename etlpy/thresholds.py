@@ -26,10 +26,10 @@ FUSED_READS = 32
 FUSED_PIECES = 64
 
 # A reduction with fewer results than this is split into chunks of about so many elements.
-CPU_ENOUGH_ROWS, CPU_CHUNK_ELEMENTS = 64, 16384
+CPU_ENOUGH_ROWS, CPU_CHUNK_ELEMENTS = 64, 32768
 GPU_ENOUGH_ROWS, GPU_CHUNK_ELEMENTS = 2048, 4096
 # The fewest rows in a chunk of a reduction down columns.
-CHUNK_ROWS = 32
+CHUNK_ROWS = 24
 
 # The work that repays one more thread, in nanoseconds.
 THREAD_NANOSECONDS = 1200

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from etlpy.codegen.shuffles import load_stepped
 from etlpy.codegen.value import Value
 from etlpy.graph.dtypes import BOOL, FLOAT32, FLOAT64, UINT8, DType, is_bfloat16, is_float, native
 from etlpy.graph.layout import RAMP, Layout
@@ -52,6 +53,8 @@ class Access(NamedTuple):
     """Of each vector if the pattern is contiguous, else of each element."""
     may_stream: bool = False
     """Whether a contiguous store goes through the target's `stream`."""
+    step: int = 0
+    """A stride of so few elements that loading whole vectors and shuffling beats a gather."""
 
     @classmethod
     def along(cls, layout: Layout, axis: int) -> Access:
@@ -77,6 +80,9 @@ class Access(NamedTuple):
             case Pattern.CONTIGUOUS:
                 offset = place.number * self.dtype.itemsize
                 raw = code.load(base, offset, self.stored, lanes, alignment, count)
+            case Pattern.STRIDED if self.step and count is None and lanes > 1:
+                first = base + place.number * (self.step * self.dtype.itemsize)
+                raw = load_stepped(first, self.stored, lanes, self.step)
             case Pattern.STRIDED:
                 raw = code.gather(base, place.offsets(lanes), self.stored, alignment, count)
         return self._decode(raw)
@@ -97,6 +103,10 @@ class Access(NamedTuple):
     @property
     def is_scalar(self) -> bool:
         return self.pattern is Pattern.SCALAR
+
+    @property
+    def is_gathered(self) -> bool:
+        return self.pattern is Pattern.STRIDED and not self.step
 
     @property
     def stored(self) -> DType:

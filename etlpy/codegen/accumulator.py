@@ -33,10 +33,9 @@ class Accumulator:
         elements = [
             value.astype(dtype).astype(wide).splat(self._lanes) for value, dtype, wide in types
         ]
-        old = [variable.value for variable in self._state]
-        for variable, before, after in zip(
-            self._state, old, self._folding.fold.combine(old, elements), strict=True
-        ):
+        old, fold = [variable.value for variable in self._state], self._folding.fold
+        combine = fold.advance if fold.advance and self._folding.ascending else fold.combine
+        for variable, before, after in zip(self._state, old, combine(old, elements), strict=True):
             variable.value = (
                 after
                 if count is None

@@ -10,7 +10,7 @@ from etlpy.codegen.kernel import advanced
 from etlpy.codegen.program import Program
 from etlpy.codegen.value import Value
 from etlpy.codegen.work import Sweep, Work
-from etlpy.graph.dtypes import arithmetic
+from etlpy.graph.dtypes import DType
 
 
 class Mapping(NamedTuple):
@@ -63,13 +63,7 @@ class Mapping(NamedTuple):
             access.store(place, lanes, result, count)
 
 
-def widest_element(work: Work) -> int:
+def widest_element(work: Work | Sweep, *accumulated: DType) -> int:
     """The bytes of the widest element that varies from lane to lane."""
-    moved = [layout.dtype.itemsize for layout in work.operands if not layout.is_scalar]
-    product = [arithmetic(work.product_dtype).itemsize] if work.product_dtype else []
-    swept = [sweep.program.widest for sweep in work.sweeps]
-    foldings = [each for sweep in work.sweeps for each in sweep.foldings] + [work.scan] * bool(
-        work.scan
-    )
-    folded = [dtype.itemsize for each in foldings if each for dtype in each.state_dtypes]
-    return max(work.program.widest, *moved, *product, *swept, *folded)
+    moved = [each.dtype for each in (*work.outputs, *work.inputs) if not each.is_scalar]
+    return max([work.program.widest, *(each.itemsize for each in (*moved, *accumulated))])

@@ -23,6 +23,8 @@ class Folding(NamedTuple):
 
     fold: Fold
     dtypes: tuple[DType, ...]
+    ascending: bool
+    """Whether its elements come in the order of their positions."""
 
     @property
     def state_dtypes(self) -> tuple[DType, ...]:

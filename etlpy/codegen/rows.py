@@ -15,7 +15,7 @@ from etlpy.codegen.access import Access
 from etlpy.codegen.accumulator import Accumulator, is_compensated
 from etlpy.codegen.emitter import Emitter, Variable
 from etlpy.codegen.kernel import Number, advanced
-from etlpy.codegen.mapping import Mapping
+from etlpy.codegen.mapping import Mapping, widest_element
 from etlpy.codegen.program import Folding
 from etlpy.codegen.value import Value, lesser
 from etlpy.codegen.work import Sweep, Work, merge_axes
@@ -73,6 +73,17 @@ class Rows:
         return sweep.limit.shape[len(self.shape) :]
 
     @property
+    def widest(self) -> int:
+        """The bytes of the widest element in the sweeps that take the time."""
+        long = [sweep for sweep in self.sweeps if self.row_shape(sweep) != (1,)] or self.sweeps
+        return max(
+            widest_element(
+                sweep, *(dtype for each in sweep.foldings for dtype in each.state_dtypes)
+            )
+            for sweep in long
+        )
+
+    @property
     def is_ordered(self) -> bool:
         """Whether a row must be taken one element after another."""
         ordered = any(each.is_ordered for sweep in self.sweeps for each in sweep.foldings)
@@ -106,7 +117,12 @@ class Rows:
             accesses = [access(layout, axis, lanes) for layout in (*sweep.outputs, *sweep.inputs)]
             steps = prod(self.row_shape(sweep)) / (1 if across else lanes * team)
             in_blocks = steps > _BLOCK_STEPS and any(map(is_compensated, sweep.foldings))
-            stages.append(Stage(Mapping.of(sweep, accesses), sweep.foldings, lanes, in_blocks))
+            # Several loops follow the order of memory, which need not be that of the positions.
+            one_loop = len(self.row_shape(sweep)) == 1
+            foldings = [
+                each._replace(ascending=each.ascending and one_loop) for each in sweep.foldings
+            ]
+            stages.append(Stage(Mapping.of(sweep, accesses), tuple(foldings), lanes, in_blocks))
         return Design(tuple(stages), across, team)
 
     @property

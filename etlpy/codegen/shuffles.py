@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from etlpy.codegen.value import Value
+from etlpy.graph.dtypes import DType
 
 
 def transpose(rows: Sequence[Value]) -> list[Value]:
@@ -36,6 +37,16 @@ def interleave(columns: Sequence[Value]) -> list[Value]:
     return [
         _picked(columns, sources[first : first + lanes]) for first in range(0, len(sources), lanes)
     ]
+
+
+def load_stepped(first: Value, dtype: DType, lanes: int, step: int) -> Value:
+    """Every `step`-th element from address `first`, reading nothing beyond the last of them."""
+    span = (lanes - 1) * abs(step) + 1
+    lowest = min(0, (lanes - 1) * step)
+    starts = [min(start, span - lanes) for start in range(0, span, lanes)]
+    vectors = [first.code.load(first, (lowest + s) * dtype.itemsize, dtype, lanes) for s in starts]
+    wanted = [lane * step - lowest for lane in range(lanes)]
+    return _picked(vectors, [e // lanes * lanes + e - starts[e // lanes] for e in wanted])
 
 
 def _picked(vectors: Sequence[Value], elements: Sequence[int]) -> Value:

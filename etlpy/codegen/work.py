@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
 from etlpy.codegen.program import Folding, Program
+from etlpy.graph.affine import combine, variable
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Layout, Shape
 
@@ -193,7 +194,15 @@ def merge_axes(layouts: Sequence[Layout], axes: Sequence[int]) -> list[Layout]:
 
 def in_memory_order(work: Work) -> list[Layout]:
     """The operands of an element-wise pass over the fewest loops, in its first output's order."""
-    merged = merge_axes(work.operands, work.outputs[0].axis_order)
+    layouts, output = work.operands, work.outputs[0]
+    if min(output.strides, default=0) < 0:
+        loops = dict(enumerate(work.shape))
+        upwards = tuple(
+            combine([(variable(axis), -1)], loops[axis] - 1) if stride < 0 else variable(axis)
+            for axis, stride in enumerate(output.strides)
+        )
+        layouts = tuple(layout.seen_through(upwards, loops) for layout in layouts)
+    merged = merge_axes(layouts, output.axis_order)
     if merged[0].shape:
         return merged
     # A single element shares the kernel of a long contiguous row.

@@ -9,7 +9,7 @@ from etlpy import thresholds
 from etlpy.evaluator.selection import Choice
 from etlpy.graph.dtypes import arithmetic, is_float
 from etlpy.graph.layout import CPU
-from etlpy.graph.node import Node, make, rewrite
+from etlpy.graph.node import Node, make, rewrite, walk
 from etlpy.graph.structural import memory_order
 
 
@@ -53,11 +53,15 @@ def _cut(node: Node, device: str) -> tuple[tuple[int, ...], int] | None:
 
     elements = thresholds.CPU_CHUNK_ELEMENTS if device == CPU else thresholds.GPU_CHUNK_ELEMENTS
     enough = thresholds.CPU_ENOUGH_ROWS if device == CPU else thresholds.GPU_ENOUGH_ROWS
+    if device == CPU:
+        # Costly elements repay a thread sooner.
+        cost = sum(each.operation.cost for each in walk(operand) if each.operands)
+        elements = max(elements * 4 // (4 + cost), elements // 8, 1)
     if width == 1:
         goal, has_enough_tasks = elements, node.size >= enough
     elif device == CPU:
         # However many tasks there are, walking down long columns would defeat the prefetcher.
-        goal, has_enough_tasks = max(thresholds.CHUNK_ROWS, 2 * elements // width), False
+        goal, has_enough_tasks = max(thresholds.CHUNK_ROWS, elements // width), False
     else:
         goal, has_enough_tasks = thresholds.CHUNK_ROWS, node.size >= 64 * enough
     if length <= 2 * goal or has_enough_tasks:

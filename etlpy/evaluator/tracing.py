@@ -21,7 +21,7 @@ from etlpy.evaluator.regions import (
 from etlpy.graph.affine import Index, combine, variable
 from etlpy.graph.dtypes import INT64, DType
 from etlpy.graph.layout import RAMP, Layout
-from etlpy.graph.node import Node, postorder
+from etlpy.graph.node import INDEX, Node, postorder
 from etlpy.graph.structural import CAST, CONCATENATE
 
 
@@ -179,4 +179,4 @@ class _Tracer:
 
 def _folding(node: Node) -> Folding:
     assert node.operation.fold is not None
-    return Folding(node.operation.fold, node.signature[:-1])
+    return Folding(node.operation.fold, node.signature[:-1], node.operands[-1].operation is INDEX)

@@ -116,10 +116,15 @@ class Layout:
         aligned = self.element_alignment == self.dtype.itemsize
         return bool(has_lines) and aligned and min(self.strides) >= 0
 
+    def permuted(self, order: Sequence[int]) -> Layout:
+        shape, strides = (
+            tuple(each[axis] for axis in order) for each in (self.shape, self.strides)
+        )
+        return replace(self, shape=shape, strides=strides)
+
     def transposed(self) -> Layout:
         """The same memory with its last two axes swapped."""
-        shape, strides = ((*each[:-2], each[-1], each[-2]) for each in (self.shape, self.strides))
-        return replace(self, shape=shape, strides=strides)
+        return self.permuted([*range(len(self.shape) - 2), -1, -2])
 
     def seen_through(self, index: Index, extents: Mapping[int, int]) -> Layout:
         """The same memory at `index`, from loops over these variables in this order."""

@@ -54,6 +54,8 @@ class Fold:
     identity: Callable[..., tuple[float, ...]]
     """The state of no elements, from the state's dtypes."""
     combine: Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]]
+    advance: Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]] | None = None
+    """A cheaper `combine`, for when the second state is known to come later in the array."""
     compensated: bool = False
     """It adds, and a long sum of floats carries its rounding errors along."""
     ordered: bool = False

@@ -133,17 +133,21 @@ def _extreme_fold(sign: int, skips_nan: bool = False) -> Fold:
 
 
 def _position_fold(sign: int) -> Fold:
-    def combine(old: State, new: State) -> State:
-        (best, first), (value, position) = old, new
-        # NaN beats every number, and of equal values the earlier wins.
-        value_wins = (value > best if sign > 0 else value < best) | (value != value) & (
-            best == best
-        )
-        tied = (value == best) | (value != value)
-        wins = value_wins | tied & (position < first)
-        return [values.where(wins, value, best), values.where(wins, position, first)]
+    def beats(value: Value, best: Value) -> Value:
+        # NaN beats every number.
+        return ~(value <= best if sign > 0 else value >= best) & (best == best)
 
-    return Fold(lambda dtype, index: (_extreme(dtype, sign), _extreme(index, -1)), combine)
+    def advance(old: State, new: State) -> State:
+        # Taken apart from the position, the extreme waits on a shorter chain of instructions.
+        (best,) = _extreme_fold(sign).combine(old[:1], new[:1])
+        return [best, values.where(beats(new[0], old[0]), new[1], old[1])]
+
+    def combine(old: State, new: State) -> State:
+        wins = values.where(new[1] < old[1], ~beats(old[0], new[0]), beats(new[0], old[0]))
+        return [values.where(wins, *pair) for pair in zip(new, old, strict=True)]
+
+    # If nothing beats the identity, all elements are equal and the first is the answer.
+    return Fold(lambda dtype, _: (_extreme(dtype, sign), 0), combine, advance)
 
 
 def _add(old: State, new: State) -> State:

@@ -1,7 +1,7 @@
 """Matrix products: a tile of the result stays in registers while the inner axis streams past.
 
 The left matrix is read an element at a time, so any strides suit it. The right is read in vectors
-along its rows; where those are not contiguous, a panel of it is first packed on the stack.
+along its rows; if it is transposed, a panel of it is first transposed back on the stack.
 """
 
 from __future__ import annotations
@@ -13,23 +13,20 @@ from typing import Generic, NamedTuple
 from etlpy.codegen.access import Access, Pattern, Place
 from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide, ceil_power_of_two
 from etlpy.codegen.mapping import Mapping
-from etlpy.codegen.shuffles import transpose
 from etlpy.codegen.tile import Tile, with_merged_batch
-from etlpy.codegen.value import Operand, Value, lesser
+from etlpy.codegen.value import Value, lesser
 from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import DType, arithmetic
 from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, tile
+from etlpy.targets.cpu.staging import Panel
 
 _PANEL_BYTES = 128 << 10
 # Each row of a tile holds a general register.
 _MOST_ROWS = 8
 # A costlier epilogue runs in a loop over the tile's rows, to keep the code small.
 _UNROLLED_EPILOGUE_COST = 6
-
-# Gives one row of the right matrix's panel, as vectors.
-Panel = Callable[[Value], list[Value]]
 
 
 class Design(NamedTuple):
@@ -43,7 +40,7 @@ class Design(NamedTuple):
     left: Access
     right: Access
     packed: bool
-    """Whether `right` runs along the inner axis, to be transposed into a panel."""
+    """Whether the right matrix is read from a transposed panel."""
 
     @property
     def width(self) -> int:
@@ -67,12 +64,14 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     packed = (
         lanes > 1
         and Access.along(right, -1).pattern is Pattern.STRIDED
-        and (depth + lanes) * width * size <= _PANEL_BYTES
+        and Access.along(right, -2).pattern is Pattern.CONTIGUOUS
+        and (depth + lanes) * width * right.dtype.itemsize <= _PANEL_BYTES
     )
+    right_access = Access(Pattern.CONTIGUOUS, right.dtype) if packed else Access.along(right, -1)
     design = Design(
         Mapping.of(work, [Access.along(layout, -1) for layout in mapped]),
         *(work.product_dtype, rows, vectors, lanes, shape[-1] % width > 0),
-        *(Access.along(left, -1), Access.along(right, -2 if packed else -1), packed),
+        *(Access.along(left, -1), right_access, packed),
     )
     vector_count = prod(shape[:-1]) * ceil_divide(shape[-1], lanes)
     nanoseconds = vector_count * (depth + 4 + work.program.cost) / 5
@@ -115,10 +114,13 @@ def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[
                 remaining - offset if design.ragged else None
                 for offset in range(0, design.width, design.lanes)
             ]
+            right_step, first = right_strides[-2], Place(right, column, right_strides[-1])
             if design.packed:
-                panel = _pack(code, design, right, right_strides, column, remaining, sizes.depth)
-            else:
-                panel = _in_place(design, right, right_strides, column, counts)
+                panel = Panel(code, design.right.stored, _panel_rows(design), design.width)
+                corner = right + column * right_strides[-1]
+                panel.fill(corner, right_strides[-1], sizes.depth, remaining, design.lanes)
+                right_step = code.constant(design.width * design.right.dtype.itemsize)
+                first = first._replace(base=panel.address(code.constant(0), -column))
 
             with code.loop(starts[-2], stops[-2], design.rows) as row:
                 # Rows past the end repeat the last one, and are not stored.
@@ -131,7 +133,8 @@ def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[
                     elements = [
                         design.left.load(Place(base, inner, left_strides[-1]), 1) for base in lefts
                     ]
-                    sums.add(elements, panel(inner))
+                    place = first._replace(base=first.base + inner * right_step)
+                    sums.add(elements, _vectors(design, design.right, place, counts))
 
                 def store(offset: Value, results: list[Value]) -> None:
                     for vector, (result, count) in enumerate(zip(results, counts, strict=True)):
@@ -143,48 +146,18 @@ def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[
                 _for_each_row(code, design, sums, stops[-2] - row, store)
 
 
-def _in_place(
-    design: Design,
-    right: Value,
-    strides: tuple[Value, ...],
-    column: Value,
-    counts: list[Value | None],
-) -> Panel:
-    def read(inner: Value) -> list[Value]:
-        base = right + inner * strides[-2]
-        return [
-            design.right.load(
-                Place(base, column + vector * design.lanes, strides[-1]), design.lanes, count
-            )
-            for vector, count in enumerate(counts)
-        ]
-
-    return read
+def _panel_rows(design: Design) -> int:
+    return _PANEL_BYTES // (design.width * design.right.dtype.itemsize)
 
 
-def _pack(
-    code: CpuEmitter,
-    design: Design,
-    right: Value,
-    strides: tuple[Value, ...],
-    column: Value,
-    remaining: Value,
-    depth: Value,
-) -> Panel:
-    lanes, panel = design.lanes, _Scratch(code, design, _PANEL_BYTES)
-    with (
-        code.loop(0, code.constant(design.width), lanes) as first,
-        code.loop(0, depth, lanes) as inner,
-    ):
-        count = lesser(depth - inner, lanes)
-        picked = [column + lesser(first + lane, remaining - 1) for lane in range(lanes)]
-        block = [
-            design.right.load(Place(right + each * strides[-1], inner, strides[-2]), lanes, count)
-            for each in picked
-        ]
-        for offset, vector in enumerate(transpose([each.splat(lanes) for each in block])):
-            panel.store(inner + offset, first, vector)
-    return panel.row
+def _vectors(
+    design: Design, access: Access, first: Place, counts: list[Value | None]
+) -> list[Value]:
+    """A row as wide as the tile."""
+    places = [first.at(first.number + offset) for offset in range(0, design.width, design.lanes)]
+    return [
+        access.load(place, design.lanes, count) for place, count in zip(places, counts, strict=True)
+    ]
 
 
 def _for_each_row(
@@ -200,30 +173,12 @@ def _for_each_row(
             with code.when(remaining > offset if offset else None):
                 store(code.constant(offset), vectors)
         return
-    spilled = _Scratch(code, design, design.rows * design.width * design.dtype.itemsize)
+    access = Access(Pattern.CONTIGUOUS, design.dtype)
+    spilled, zero = Panel(code, access.stored, design.rows, design.width), code.constant(0)
     for row, vectors in enumerate(results):
+        start = Place(spilled.address(code.constant(row), 0), zero, zero)
         for number, vector in enumerate(vectors):
-            spilled.store(code.constant(row), number * design.lanes, vector)
+            access.store(start.at(zero + number * design.lanes), design.lanes, vector)
     with code.loop(0, lesser(remaining, design.rows)) as current:
-        store(current, spilled.row(current))
-
-
-class _Scratch:
-    """A matrix on the stack, as wide as a tile."""
-
-    def __init__(self, code: CpuEmitter, design: Design, byte_count: int) -> None:
-        self._design = design
-        self._access = Access(Pattern.CONTIGUOUS, design.dtype)
-        self._start = Place(code.scratch(byte_count), code.constant(0), code.constant(0))
-
-    def store(self, row: Value, column: Operand, vector: Value) -> None:
-        self._access.store(self._place(row, column), self._design.lanes, vector)
-
-    def row(self, row: Value) -> list[Value]:
-        lanes, width = self._design.lanes, self._design.width
-        return [
-            self._access.load(self._place(row, first), lanes) for first in range(0, width, lanes)
-        ]
-
-    def _place(self, row: Value, column: Operand) -> Place:
-        return self._start.at(row * self._design.width + column)
+        start = Place(spilled.address(current, 0), zero, zero)
+        store(current, _vectors(design, access, start, [None] * design.vectors))

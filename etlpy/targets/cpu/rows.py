@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 from operator import mul
 from typing import Generic, NamedTuple
@@ -9,7 +10,6 @@ from typing import Generic, NamedTuple
 from etlpy.codegen import rows as shared
 from etlpy.codegen.access import Access, Pattern
 from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_power_of_two
-from etlpy.codegen.mapping import widest_element
 from etlpy.codegen.rows import Rows, StageSizes, emit_row, stage_operands
 from etlpy.codegen.shuffles import deinterleave, interleave
 from etlpy.codegen.value import Value, lesser
@@ -18,11 +18,12 @@ from etlpy.graph.layout import Layout
 from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, leading_position, tile
+from etlpy.targets.cpu.staging import access_along
 
 # Rows up to this long are transposed in registers, so that vectors can run across them.
 SHORT_ROW = 12
 # Below this cost a sweep waits for its accumulator, unless it has four.
-_CHEAP_SWEEP = 6
+_CHEAP_SWEEP = 8
 
 
 class Design(NamedTuple):
@@ -42,7 +43,7 @@ class Sizes(NamedTuple, Generic[Number]):
 def lower(work: Work, vectorised: bool) -> CpuRoutine:
     rows = Rows.of(work)
     operands = rows.operands
-    native = host.processor().vector_bytes // widest_element(work) if vectorised else 1
+    native = host.processor().vector_bytes // rows.widest if vectorised else 1
     cost = max(sweep.program.cost for sweep in rows.sweeps)
     length = _short_length(rows, native)
     across = native > 1 and (rows.lies_across or length > 0)
@@ -52,7 +53,7 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
             return native if length else 1
         most = 4 if cost < _CHEAP_SWEEP else 2
         unroll = next(
-            n for n in (most, 2, 1) if n == 1 or extent >= (1 if across else 4) * n * native
+            n for n in (most, 2, 1) if n == 1 or extent >= (1 if across else 8) * n * native
         )
         return min(unroll * native, ceil_power_of_two(extent))
 
@@ -61,7 +62,7 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
         return (
             Access(Pattern.CONTIGUOUS, layout.dtype)
             if is_transposed
-            else Access.along(layout, axis)
+            else access_along(layout, axis)
         )
 
     inner = rows.design(across, lanes_for, access)
@@ -84,6 +85,15 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     summary = f"{prod(rows.shape)} rows in sweeps of {lengths}, with vectors {direction} them"
     kernel = Kernel(_emit, design, Sizes(tiling, rows.sizes), operands)
     return CpuRoutine(summary, kernel, tasks, min(thread_count, tasks), nanoseconds)
+
+
+def suits_short_rows(layouts: Sequence[Layout], lanes: int) -> bool:
+    """Whether an element-wise pass does better with its vectors across its innermost loop."""
+    shape = layouts[0].shape
+    if len(shape) < 2 or not 1 < shape[-1] <= lanes // 2 or shape[-2] < 4 * lanes:
+        return False
+    moving = [layout for layout in layouts if layout.strides[-2] not in (0, layout.dtype.itemsize)]
+    return shape[-1] <= SHORT_ROW and all(_has_packed_rows(each, shape[-1]) for each in moving)
 
 
 def _short_length(rows: Rows, lanes: int) -> int:

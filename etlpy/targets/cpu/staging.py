@@ -1,0 +1,43 @@
+"""Operands whose vectors would need a gather or a scatter, and how the CPU avoids those."""
+
+from __future__ import annotations
+
+from etlpy.codegen.access import Access, Pattern
+from etlpy.codegen.emitter import Emitter
+from etlpy.codegen.shuffles import transpose
+from etlpy.codegen.value import Operand, Value, lesser
+from etlpy.graph.dtypes import DType
+from etlpy.graph.layout import Layout
+
+_MOST_STEP = 4
+
+
+def access_along(layout: Layout, axis: int) -> Access:
+    access = Access.along(layout, axis)
+    step, misfit = divmod(layout.strides[axis], layout.dtype.itemsize)
+    is_short = access.pattern is Pattern.STRIDED and not misfit and abs(step) <= _MOST_STEP
+    return access._replace(step=step) if is_short else access
+
+
+class Panel:
+    """A row-major matrix on the stack."""
+
+    def __init__(self, code: Emitter, dtype: DType, rows: int, columns: int) -> None:
+        self._code, self._dtype, self._columns = code, dtype, columns
+        self._memory = code.scratch(rows * columns * dtype.itemsize)
+
+    def address(self, row: Value, column: Operand) -> Value:
+        return self._memory + (row * self._columns + column) * self._dtype.itemsize
+
+    def fill(self, corner: Value, stride: Value, rows: Value, columns: Value, side: int) -> None:
+        """Copy contiguous columns, `stride` bytes apart, by transposing blocks of `side` in registers.
+
+        It is filled to whole blocks: with zeros below, and with the last column again to the right.
+        """
+        code, size = self._code, self._dtype.itemsize
+        with code.loop(0, columns, side) as left, code.loop(0, rows, side) as top:
+            lines = [corner + lesser(left + lane, columns - 1) * stride for lane in range(side)]
+            count = lesser(rows - top, side)
+            block = [code.load(line, top * size, self._dtype, side, 1, count) for line in lines]
+            for offset, vector in enumerate(transpose(block)):
+                code.store(self.address(top + offset, left), 0, vector)
