@@ -48,13 +48,17 @@ class Mapping(NamedTuple):
         self.store(places, lanes, count, self.compute(places, lanes, count, given))
 
     def compute(
-        self, places: Sequence[Place], lanes: int, count: Value | None, given: Sequence[Value]
+        self,
+        places: Sequence[Place],
+        lanes: int,
+        count: Value | None,
+        given: Sequence[Value],
+        known: dict[int, Value] | None = None,
     ) -> list[Value]:
         """The results for `lanes` elements. The program's inputs start with `given`."""
         pairs = zip(self.inputs, places[len(self.outputs) :], strict=True)
-        return self.program.emit(
-            [*given, *(each.load(place, lanes, count) for each, place in pairs)]
-        )
+        loaded = [access.load(place, lanes, count) for access, place in pairs]
+        return self.program.emit([*given, *loaded], known)
 
     def store(
         self, places: Sequence[Place], lanes: int, count: Value | None, results: Sequence[Value]

@@ -52,9 +52,13 @@ class Program:
         dtypes = [dtype for instruction in self.instructions for dtype in instruction.signature]
         return max((arithmetic(dtype).itemsize for dtype in dtypes), default=1)
 
-    def emit(self, inputs: Sequence[Value]) -> list[Value]:
+    def emit(self, inputs: Sequence[Value], known: dict[int, Value] | None = None) -> list[Value]:
+        """`known` has values that need not be computed, by number."""
         values = list(inputs)
         for operation, operands, signature, parameters in self.instructions:
+            if known and len(values) in known:
+                values.append(known[len(values)])
+                continue
             assert operation.formula is not None
             arguments = [
                 values[number].astype(dtype)

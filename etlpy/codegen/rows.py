@@ -1,54 +1,18 @@
-"""Reductions, scans and whole row-wise programs: some sweeps along a row, then its outputs.
-
-Vectors run either along a row, and are merged when a sweep ends, or across neighbouring rows.
-"""
+"""Arranges the loops of reductions, scans and whole row-wise programs."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Generic, NamedTuple, TypeVar
 
 from etlpy.codegen.access import Access
-from etlpy.codegen.accumulator import Accumulator, is_compensated
-from etlpy.codegen.emitter import Emitter, Variable
-from etlpy.codegen.kernel import Number, advanced
+from etlpy.codegen.accumulator import is_compensated
 from etlpy.codegen.mapping import Mapping, widest_element
-from etlpy.codegen.program import Folding
-from etlpy.codegen.value import Value, lesser
+from etlpy.codegen.sweeps import BLOCK_STEPS, Design, Stage, StageSizes
 from etlpy.codegen.work import Sweep, Work, merge_axes
 from etlpy.graph.dtypes import INT64
 from etlpy.graph.layout import RAMP, Layout, Shape
-
-Item = TypeVar("Item")
-
-# The additions that one lane makes in sequence, as in a leaf of NumPy's pairwise sum.
-_BLOCK_STEPS = 16
-
-
-class Stage(NamedTuple):
-    """The code of one sweep. It folds if it has no outputs, and scans if it has both."""
-
-    mapping: Mapping
-    foldings: tuple[Folding, ...]
-    lanes: int
-    in_blocks: bool
-
-
-class Design(NamedTuple):
-    stages: tuple[Stage, ...]
-    across: bool
-    team: int
-    """The threads that share a row."""
-
-
-class StageSizes(NamedTuple, Generic[Number]):
-    shape: tuple[Number, ...]
-    limit: Number
-    limit_strides: tuple[Number, ...]
-    strides: tuple[tuple[Number, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -116,7 +80,7 @@ class Rows:
             lanes = lanes_for(sweep.limit.shape[axis])
             accesses = [access(layout, axis, lanes) for layout in (*sweep.outputs, *sweep.inputs)]
             steps = prod(self.row_shape(sweep)) / (1 if across else lanes * team)
-            in_blocks = steps > _BLOCK_STEPS and any(map(is_compensated, sweep.foldings))
+            in_blocks = steps > BLOCK_STEPS and any(map(is_compensated, sweep.foldings))
             # Several loops follow the order of memory, which need not be that of the positions.
             one_loop = len(self.row_shape(sweep)) == 1
             foldings = [
@@ -179,90 +143,3 @@ def _arranged(sweep: Sweep, rank: int, outer: Iterator[Layout]) -> Sweep:
     return sweep._replace(
         outputs=tuple(operands[:split]), inputs=tuple(operands[split:]), limit=limit
     )
-
-
-def stage_operands(design: Design, operands: Sequence[Item]) -> list[list[Item]]:
-    """Something for each of the kernel's operands, dealt out to the stages."""
-    remaining = iter(operands)
-    *earlier, last = (stage.mapping for stage in design.stages)
-    dealt = [[next(remaining) for _ in each.outputs + each.inputs] for each in (last, *earlier)]
-    return dealt[1:] + dealt[:1]
-
-
-def emit_row(
-    code: Emitter,
-    design: Design,
-    sizes: Sequence[StageSizes[Value]],
-    bases: Sequence[Sequence[Value]],
-    row: Sequence[Value],
-    row_count: Value | None,
-    member: Value,
-) -> None:
-    """The row at position `row`, or if vectors run across, `row_count` rows from there."""
-    carried: list[Value] = []
-    for stage, size, stage_bases in zip(design.stages, sizes, bases, strict=True):
-        walker = _Walker(code, design, stage, size, stage_bases, row, row_count, carried)
-        walker.walk(member)
-        if not stage.mapping.outputs:
-            for each in walker.accumulators:
-                carried = [*carried, *(each.lanes() if design.across else each.merged(design.team))]
-
-
-@dataclass
-class _Walker:
-    code: Emitter
-    design: Design
-    stage: Stage
-    sizes: StageSizes[Value]
-    bases: Sequence[Value]
-    row: Sequence[Value]
-    row_count: Value | None
-    carried: Sequence[Value]
-
-    def __post_init__(self) -> None:
-        _, foldings, lanes, in_blocks = self.stage
-        self.accumulators = [Accumulator(self.code, each, lanes, in_blocks) for each in foldings]
-
-    def walk(self, member: Value) -> None:
-        code, (first, *others) = self.code, self.sizes.shape
-        limit = advanced(self.sizes.limit, self.row, self.sizes.limit_strides)
-        *leading, length = lesser(first, limit), *others
-        width = 1 if self.design.across else self.stage.lanes
-        step = width * self.design.team
-        with ExitStack() as loops:
-            position = [loops.enter_context(code.loop(0, extent)) for extent in leading]
-            start, stop = code.constant(0), length
-            if self.stage.in_blocks:
-                start = loops.enter_context(code.loop(0, length, _BLOCK_STEPS * step))
-                stop = lesser(start + _BLOCK_STEPS * step, length)
-            index = Variable(start + member * width)
-            with code.repeat(lambda: index.value + width <= stop):
-                self._visit([*position, index.value], None)
-                index.value += step
-            if width > 1:
-                with code.when(index.value < stop):
-                    self._visit([*position, index.value], stop - index.value)
-            for accumulator in self.accumulators:
-                accumulator.end_block()
-
-    def _visit(self, within: list[Value], remaining: Value | None) -> None:
-        mapping, _, lanes, _ = self.stage
-        position, strides, count = [*self.row, *within], self.sizes.strides, remaining
-        if self.design.across:
-            # Places take the axis of the vectors last.
-            axis, count = len(self.row) - 1, self.row_count
-            position = _moved_last(position, axis)
-            strides = tuple(tuple(_moved_last(each, axis)) for each in strides)
-        places = mapping.places(self.bases, strides, position)
-        results = mapping.compute(places, lanes, count, self.carried)
-        if self.accumulators:
-            values = iter(results)
-            results = [
-                accumulator.add([next(values) for _ in folding.dtypes], remaining)
-                for accumulator, folding in zip(self.accumulators, self.stage.foldings, strict=True)
-            ]
-        mapping.store(places, lanes, count, results)
-
-
-def _moved_last(values: Sequence[Value], axis: int) -> list[Value]:
-    return [*values[:axis], *values[axis + 1 :], values[axis]]

@@ -91,7 +91,7 @@ def _by_rows(work: Work, layouts: Sequence[Layout]) -> Work:
 def _with_crossing_axis(
     layouts: list[Layout], first_input: int
 ) -> tuple[list[Layout], tuple[int, ...]]:
-    """If inputs would be gathered but are contiguous along another loop, make that the last but one."""
+    """If gathered inputs are contiguous along another loop, make that the last but one."""
     shape = layouts[0].shape
     for axis in range(len(shape) - 1):
         crossing = tuple(
@@ -144,7 +144,7 @@ def _emit_strips(
     starts: list[Value],
     stops: list[Value],
 ) -> None:
-    """A strip of a few rows of each crossing operand is transposed onto the stack, and read there."""
+    """A few rows of each crossing operand are transposed onto the stack, and read there."""
     side, accesses = _block_side(design.lanes), design.mapping.outputs + design.mapping.inputs
     with (
         code.loop(starts[-1], stops[-1], _STRIP_COLUMNS) as left,

@@ -7,11 +7,12 @@ from math import prod
 from operator import mul
 from typing import Generic, NamedTuple
 
-from etlpy.codegen import rows as shared
+from etlpy.codegen import sweeps
 from etlpy.codegen.access import Access, Pattern
 from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_power_of_two
-from etlpy.codegen.rows import Rows, StageSizes, emit_row, stage_operands
+from etlpy.codegen.rows import Rows
 from etlpy.codegen.shuffles import deinterleave, interleave
+from etlpy.codegen.sweeps import StageSizes, emit_row, stage_operands
 from etlpy.codegen.value import Value, lesser
 from etlpy.codegen.work import Work
 from etlpy.graph.layout import Layout
@@ -19,6 +20,7 @@ from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, leading_position, tile
 from etlpy.targets.cpu.staging import access_along
+from etlpy.targets.cpu.stashing import with_stashes
 
 # Rows up to this long are transposed in registers, so that vectors can run across them.
 SHORT_ROW = 12
@@ -27,7 +29,7 @@ _CHEAP_SWEEP = 8
 
 
 class Design(NamedTuple):
-    rows: shared.Design
+    rows: sweeps.Design
     ragged: bool
     """Whether the last vector across rows is incomplete."""
     short_length: int
@@ -65,7 +67,7 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
             else access_along(layout, axis)
         )
 
-    inner = rows.design(across, lanes_for, access)
+    inner = with_stashes(rows.design(across, lanes_for, access), rows, work.slots)
     step = inner.stages[0].lanes if across else 1
     keys = [
         (slot, layout, n < len(work.outputs))

@@ -30,7 +30,7 @@ class Panel:
         return self._memory + (row * self._columns + column) * self._dtype.itemsize
 
     def fill(self, corner: Value, stride: Value, rows: Value, columns: Value, side: int) -> None:
-        """Copy contiguous columns, `stride` bytes apart, by transposing blocks of `side` in registers.
+        """Copy contiguous columns, `stride` bytes apart, transposing blocks in registers.
 
         It is filled to whole blocks: with zeros below, and with the last column again to the right.
         """

@@ -9,10 +9,11 @@ from __future__ import annotations
 from math import gcd, prod
 from typing import Generic, NamedTuple
 
-from etlpy.codegen import rows as shared
+from etlpy.codegen import sweeps
 from etlpy.codegen.emitter import Emitter
 from etlpy.codegen.kernel import Kernel, Number, ceil_divide, ceil_power_of_two
-from etlpy.codegen.rows import Rows, StageSizes, emit_row, stage_operands
+from etlpy.codegen.rows import Rows
+from etlpy.codegen.sweeps import StageSizes, emit_row, stage_operands
 from etlpy.codegen.value import Value
 from etlpy.codegen.work import Work
 from etlpy.targets.cuda.indexing import (
@@ -29,7 +30,7 @@ WARP_THREADS = 32
 
 
 class Design(NamedTuple):
-    rows: shared.Design
+    rows: sweeps.Design
     narrow: bool
 
 
@@ -64,7 +65,7 @@ def lower(work: Work) -> CudaRoutine:
 
 
 def _emit(code: Emitter, design: Design, sizes: Sizes[Value], operands: list[Value]) -> None:
-    stages, across, team = design.rows
+    stages, across, team, _ = design.rows
     with code.tasks() as thread:
         number, member = thread >> team.bit_length() - 1, thread & team - 1
         with code.when(number < sizes.team_count):

@@ -1,0 +1,151 @@
+"""The code of a row-wise kernel: some sweeps along a row that fold it, then one that writes.
+
+Vectors run either along a row, and are merged when a sweep ends, or across neighbouring rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+from etlpy.codegen.accumulator import Accumulator
+from etlpy.codegen.emitter import Emitter, Variable
+from etlpy.codegen.kernel import Number, advanced
+from etlpy.codegen.mapping import Mapping
+from etlpy.codegen.program import Folding
+from etlpy.codegen.value import Value, lesser
+from etlpy.graph.dtypes import DType
+
+Item = TypeVar("Item")
+
+# The additions that one lane makes in sequence, as in a leaf of NumPy's pairwise sum.
+BLOCK_STEPS = 16
+STASH_BYTES = 64 << 10
+
+
+class Stage(NamedTuple):
+    """The code of one sweep. It folds if it has no outputs, and scans if it has both."""
+
+    mapping: Mapping
+    foldings: tuple[Folding, ...]
+    lanes: int
+    in_blocks: bool
+    keeps: tuple[int, ...] = ()
+    """The stashes that the last results of its program go to."""
+    recalls: tuple[tuple[int, int], ...] = ()
+    """The values of its program that come from a stash instead, each with that stash."""
+
+
+class Design(NamedTuple):
+    stages: tuple[Stage, ...]
+    across: bool
+    team: int
+    """The threads that share a row."""
+    stashes: tuple[DType, ...] = ()
+    """Rows on the stack, of values that a later sweep would otherwise compute again."""
+
+
+class StageSizes(NamedTuple, Generic[Number]):
+    shape: tuple[Number, ...]
+    limit: Number
+    limit_strides: tuple[Number, ...]
+    strides: tuple[tuple[Number, ...], ...]
+
+
+def stage_operands(design: Design, operands: Sequence[Item]) -> list[list[Item]]:
+    """Something for each of the kernel's operands, dealt out to the stages."""
+    remaining = iter(operands)
+    *earlier, last = (stage.mapping for stage in design.stages)
+    dealt = [[next(remaining) for _ in each.outputs + each.inputs] for each in (last, *earlier)]
+    return dealt[1:] + dealt[:1]
+
+
+def emit_row(
+    code: Emitter,
+    design: Design,
+    sizes: Sequence[StageSizes[Value]],
+    bases: Sequence[Sequence[Value]],
+    row: Sequence[Value],
+    row_count: Value | None,
+    member: Value,
+) -> None:
+    """The row at position `row`, or if vectors run across, `row_count` rows from there."""
+    carried: list[Value] = []
+    stashes = [code.scratch(STASH_BYTES) for _ in design.stashes]
+    for stage, size, stage_bases in zip(design.stages, sizes, bases, strict=True):
+        walker = _Walker(code, design, stage, size, stage_bases, row, row_count, carried, stashes)
+        walker.walk(member)
+        if not stage.mapping.outputs:
+            for each in walker.accumulators:
+                carried = [*carried, *(each.lanes() if design.across else each.merged(design.team))]
+
+
+@dataclass
+class _Walker:
+    code: Emitter
+    design: Design
+    stage: Stage
+    sizes: StageSizes[Value]
+    bases: Sequence[Value]
+    row: Sequence[Value]
+    row_count: Value | None
+    carried: Sequence[Value]
+    stashes: Sequence[Value]
+
+    def __post_init__(self) -> None:
+        _, foldings, lanes, in_blocks, *_ = self.stage
+        self.accumulators = [Accumulator(self.code, each, lanes, in_blocks) for each in foldings]
+
+    def walk(self, member: Value) -> None:
+        code, (first, *others) = self.code, self.sizes.shape
+        limit = advanced(self.sizes.limit, self.row, self.sizes.limit_strides)
+        *leading, length = lesser(first, limit), *others
+        width = 1 if self.design.across else self.stage.lanes
+        step = width * self.design.team
+        with ExitStack() as loops:
+            position = [loops.enter_context(code.loop(0, extent)) for extent in leading]
+            start, stop = code.constant(0), length
+            if self.stage.in_blocks:
+                start = loops.enter_context(code.loop(0, length, BLOCK_STEPS * step))
+                stop = lesser(start + BLOCK_STEPS * step, length)
+            index = Variable(start + member * width)
+            with code.repeat(lambda: index.value + width <= stop):
+                self._visit([*position, index.value], None)
+                index.value += step
+            if width > 1:
+                with code.when(index.value < stop):
+                    self._visit([*position, index.value], stop - index.value)
+            for accumulator in self.accumulators:
+                accumulator.end_block()
+
+    def _visit(self, within: list[Value], remaining: Value | None) -> None:
+        mapping, lanes = self.stage.mapping, self.stage.lanes
+        position, strides, count = [*self.row, *within], self.sizes.strides, remaining
+        if self.design.across:
+            # Places take the axis of the vectors last.
+            axis, count = len(self.row) - 1, self.row_count
+            position = _moved_last(position, axis)
+            strides = tuple(tuple(_moved_last(each, axis)) for each in strides)
+        places = mapping.places(self.bases, strides, position)
+        element = within[-1] * (lanes if self.design.across else 1)
+        dtypes, known = self.design.stashes, {}
+        for number, stash in self.stage.recalls:
+            offset = element * dtypes[stash].itemsize
+            known[number] = self.code.load(self.stashes[stash], offset, dtypes[stash], lanes)
+        results = mapping.compute(places, lanes, count, self.carried, known)
+        for stash in reversed(self.stage.keeps):
+            offset = element * dtypes[stash].itemsize
+            self.code.store(self.stashes[stash], offset, results.pop().splat(lanes))
+        if self.accumulators:
+            values = iter(results)
+            results = [
+                accumulator.add([next(values) for _ in folding.dtypes], remaining)
+                for accumulator, folding in zip(self.accumulators, self.stage.foldings, strict=True)
+            ]
+        mapping.store(places, lanes, count, results)
+
+
+def _moved_last(values: Sequence[Value], axis: int) -> list[Value]:
+    return [*values[:axis], *values[axis + 1 :], values[axis]]
