@@ -13,7 +13,7 @@ from etlpy.codegen.kernel import Template
 from etlpy.codegen.value import Operand, Value, llvm_type, vector
 from etlpy.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType
 
-BLOCK_THREADS = 256
+BLOCK_THREADS = 128
 
 _INSTRUCTIONS = {
     "sqrt": "sqrt.rn.{0}",

@@ -22,7 +22,6 @@ from etlpy.targets.cuda.indexing import NARROW_INDICES, Extent, access_along, ex
 from etlpy.targets.cuda.routine import CudaRoutine
 
 _MOST_LANES = 4
-_TINY_ROWS = 16
 
 
 class Factor(NamedTuple):
@@ -61,7 +60,7 @@ def lower(work: Work) -> CudaRoutine:
     *mapped, left, right = layouts
     (*batch, rows, columns), depth = layouts[0].shape, work.factors.depth
     widest = min(FULL_ALIGNMENT // arithmetic(work.product_dtype).itemsize, _MOST_LANES)
-    height, lanes, step = _tile_height(rows), gcd(columns, widest), gcd(depth, widest)
+    height, lanes, step = _tile_height(rows, right), gcd(columns, widest), gcd(depth, widest)
     tiles = (*batch, ceil_divide(rows, height), columns // lanes)
     design = Design(
         Mapping.of(work, [access_along(layout, -1, lanes) for layout in mapped]),
@@ -76,9 +75,12 @@ def lower(work: Work) -> CudaRoutine:
     return CudaRoutine(summary, Kernel(_emit, design, sizes, layouts), prod(tiles))
 
 
-def _tile_height(rows: int) -> int:
-    """Tiny matrices need many threads to keep memory busy, and larger ones need fewer loads."""
-    return ceil_divide(rows, ceil_divide(rows, 2 if rows <= _TINY_ROWS else 8))
+def _tile_height(rows: int, right: Layout) -> int:
+    """Short tiles give the most threads to keep memory busy, and tall ones the fewest loads."""
+    # Neighbouring threads read a transposed matrix in different cache lines, which is slow.
+    is_transposed = Access.along(right, -1).pattern is Pattern.STRIDED
+    most = 8 if is_transposed and rows > 8 else 4 if rows >= 16 else 2
+    return ceil_divide(rows, ceil_divide(rows, most))
 
 
 def _factor(layout: Layout, outer: int, inner: int, count: int, step: int) -> Factor:
