@@ -64,9 +64,34 @@ def check_products(dtype, at_end):
         np.testing.assert_array_equal(y, a @ b)
 
 
+def check_reductions(dtype, at_end):
+    for shape, axis in product([(37, 3), (19, 10), (3, 67), (1, 1001)], [0, 1]):
+        x, y = guarded(shape, dtype, at_end), guarded([shape[1 - axis]], dtype, at_end)
+        etl.assign(y, etl.max(x, axis))
+        assert_same(y, x.max(axis))
+        assert_same(etl.argmin(x, axis), x.argmin(axis))
+
+
+def check_rows(dtype, at_end):
+    for shape in [(37, 3), (3, 67)]:
+        x, y = (guarded(shape, dtype, at_end) for _ in range(2))
+        etl.assign(y, etl.subtract(x, etl.sum(x, 1, dtype, keepdims=True)))
+        assert_same(y, x - x.sum(1, dtype, keepdims=True))
+        etl.assign(y, etl.cumsum(x, 0, dtype))
+        assert_same(y, x.cumsum(0, dtype))
+
+
+def check_joins(dtype, at_end):
+    for length in (2, 19, 67):
+        x, y = guarded([length], dtype, at_end), guarded([2 * length + 3], dtype, at_end)
+        etl.assign(y, etl.concatenate([etl.roll(x, 1), etl.pad(x, (1, 2), "edge")]))
+        assert_same(y, np.concatenate([np.roll(x, 1), np.pad(x, (1, 2), "edge")]))
+
+
 def check_this_processor(vector_bytes):
     assert f"{vector_bytes // 4} at a time" in str(etl.explain(etl.ones(999, "float32") + 1))
-    for check, at_end in product([check_maps, check_bias, check_products], [False, True]):
+    checks = [check_maps, check_bias, check_products, check_reductions, check_rows, check_joins]
+    for check, at_end in product(checks, [False, True]):
         for dtype in ("int8", "float16", "float32", "float64"):
             check(dtype, at_end)
     with np.errstate(all="ignore"):
