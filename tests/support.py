@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import ml_dtypes
@@ -13,13 +14,15 @@ import etlpy as etl
 FLOATS = ["float16", "float32", "float64"]
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES = ["bool", *INTEGERS, *FLOATS]
-INEXACT = [*FLOATS, "bfloat16"]
+COMPLEXES = ["complex64", "complex128"]
+INEXACT = [*FLOATS, "bfloat16", *COMPLEXES]
 EVERY_DTYPE = ["bool", *INTEGERS, *INEXACT]
 
 
 def sample(shape, dtype="float32", seed=0):
     """Whole numbers so small that their sums and products are exact in any order."""
-    return np.random.default_rng(seed).integers(-4, 5, shape).astype(dtype)
+    draw = partial(np.random.default_rng(seed).integers, -4, 5, shape)
+    return np.asarray(draw() + 1j * draw() if np.dtype(dtype).kind == "c" else draw()).astype(dtype)
 
 
 def samples(*shapes, dtype="float32"):
@@ -34,6 +37,9 @@ def special_values(dtype):
     dtype = np.dtype(dtype)
     if dtype.kind == "b":
         return np.array([False, True])
+    if dtype.kind == "c":
+        parts = np.array([0, -0.0, 0.1, 1, -2.5, np.inf, -np.inf, np.nan], np.finfo(dtype).dtype)
+        return np.stack(np.meshgrid(parts, parts), -1).view(dtype).ravel()
     if dtype in INEXACT:
         limits = ml_dtypes.finfo(dtype)
         tiny = [0, limits.smallest_subnormal, limits.smallest_normal, limits.eps]
@@ -51,7 +57,10 @@ def assert_same(actual, expected, label=""):
         # NumPy's assertions do not see its NaNs.
         actual, expected = actual.astype("float32"), expected.astype("float32")
     np.testing.assert_array_equal(actual, expected, label, strict=True)
-    if expected.dtype.kind == "f":
+    if expected.dtype.kind == "c":
+        assert_same(actual.real, expected.real, label)
+        assert_same(actual.imag, expected.imag, label)
+    elif expected.dtype.kind == "f":
         signs = [np.signbit(each) & (expected == 0) for each in (actual, expected)]
         np.testing.assert_array_equal(*signs, f"the sign of zero differs {label}")
 

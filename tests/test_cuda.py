@@ -26,8 +26,9 @@ from support import (
 import etlpy as etl
 from etlpy import driver
 from etlpy.ops.declare import ELEMENTWISE
-from etlpy.targets.cuda import maps, products
+from etlpy.targets.cuda import maps, products, rows
 from etlpy.targets.cuda.emitter import CudaEmitter
+from etlpy.targets.cuda.rows import WARP_THREADS
 
 HOPPER = (9, 0)
 
@@ -106,11 +107,17 @@ def test_a_forked_child_is_told_to_spawn(real_gpu):
     assert "'spawn'" in in_new_process(use_the_gpu_after_fork)
 
 
+def activation_for(dtype):
+    return etl.square if "complex" in dtype else etl.relu
+
+
 def assembled_ptx(*expressions):
     """The PTX of the expressions' one kernel, once the assembler has accepted it."""
     from etlpy.targets.cuda.compiler import assemble, compile_kernel
 
-    with simulated_gpu(), etl.gpu():
+    with simulated_gpu(), etl.gpu(), pytest.MonkeyPatch.context() as patch:
+        # Nothing runs, so threads may form teams.
+        patch.setattr(rows, "WARP_THREADS", WARP_THREADS)
         (step,) = etl.explain(tuple(map(etl.empty_like, expressions)), expressions).steps
     _, ptx = compile_kernel(CudaEmitter.of(step.routine.kernel.template), "kernel", HOPPER)
     assert assemble(ptx, HOPPER).startswith(b"\x7fELF")
@@ -129,7 +136,7 @@ def test_every_operation_and_cast_assembles(dtype):
             expression = function(*operands)
         except TypeError:
             continue
-        if expression.dtype in (dtype, bool):
+        if expression.dtype in (dtype, bool) and "numpy" not in impls_of(expression):
             expressions.append(expression)
     assert ".local" not in assembled_ptx(*expressions)
 
@@ -138,7 +145,7 @@ def test_every_operation_and_cast_assembles(dtype):
 @pytest.mark.parametrize("dtype", INEXACT)
 def test_threads_move_sixteen_bytes_at_a_time(dtype):
     x, b = etl.zeros((8, 16, 28, 28), dtype), etl.zeros(16, dtype)
-    ptx = assembled_ptx(etl.relu(etl.bias_add_4d(x, b)))
+    ptx = assembled_ptx(activation_for(dtype)(etl.bias_add_4d(x, b)))
     for access in ("ld", "st"):
         assert re.search(rf"{access}\.global\S*\.(v4\.[a-z]32|v2\.[a-z]64)", ptx)
 
@@ -156,11 +163,19 @@ def test_arithmetic_is_neither_contracted_nor_approximated(bits):
 @needs_extra
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize(
-    ("size", "dtype"), [(4, "float64"), (7, "float16"), (16, "float32"), (40, "int32")]
+    ("size", "dtype"),
+    [
+        (4, "float64"),
+        (7, "float16"),
+        (16, "float32"),
+        (40, "int32"),
+        (6, "complex64"),
+        (20, "complex128"),
+    ],
 )
 def test_products_assemble_with_their_tile_in_registers(size, dtype, transposed):
-    a = etl.zeros((100, size, size), dtype)
-    assert ".local" not in assembled_ptx(etl.relu(etl.batch_matmul(a, a, transposed, transposed)))
+    a, activation = etl.zeros((100, size, size), dtype), activation_for(dtype)
+    assert ".local" not in assembled_ptx(activation(etl.batch_matmul(a, a, transposed, transposed)))
 
 
 REQUESTS = {

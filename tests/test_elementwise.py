@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from support import (
     EVERY_DTYPE,
+    FLOATS,
     INEXACT,
     LAYOUTS,
     assert_same,
@@ -28,6 +29,8 @@ APPROXIMATE = {
     *(np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.arctan2, np.hypot, np.cbrt),
     *(np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh, np.power, np.float_power),
 }
+# The same for complex numbers. On some processors NumPy multiplies them with FMAs.
+APPROXIMATE_IF_COMPLEX = {np.multiply, np.square, np.absolute, np.sqrt}
 PICKS_EITHER_ZERO = {np.maximum, np.minimum, np.fmax, np.fmin}
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -54,7 +57,9 @@ def assert_all_match(calls):
     lazy = [function(*(wrapped.get(id(x), x) for x in operands)) for function, *operands in calls]
     for (function, *operands), expression, result in zip(calls, lazy, etl.eval(*lazy), strict=True):
         actual, expected, label = result.numpy(), function(*operands), repr(expression)
-        if function in APPROXIMATE and expected.dtype in INEXACT:
+        is_complex = any(map(np.iscomplexobj, operands))
+        approximate = APPROXIMATE | APPROXIMATE_IF_COMPLEX if is_complex else APPROXIMATE
+        if function in approximate and expected.dtype in INEXACT:
             assert_close(actual, expected, label)
         elif function in PICKS_EITHER_ZERO:
             assert_same(actual + 0, expected + 0, label)
@@ -63,6 +68,17 @@ def assert_all_match(calls):
 
 
 def assert_close(actual, expected, label):
+    if expected.dtype.kind == "c":
+        assert actual.dtype == expected.dtype
+        # An error in one part is measured against the whole number, where that is finite.
+        finite = np.isfinite(expected)
+        for part in (np.real, np.imag):
+            assert_close(part(actual[~finite]), part(expected[~finite]), label)
+            zeros = (part(actual) == 0) & (part(expected) == 0)
+            assert_same(part(actual[zeros]), part(expected[zeros]), label)
+        tolerance = 4 * np.finfo(expected.dtype).eps
+        np.testing.assert_allclose(actual[finite], expected[finite], tolerance, err_msg=label)
+        return
     limits = ml_dtypes.finfo(expected.dtype)
     if actual.dtype == expected.dtype == "bfloat16":
         actual, expected = actual.astype("float32"), expected.astype("float32")
@@ -84,6 +100,7 @@ def test_dtypes_and_refusals_are_numpys(name):
 def test_scalars_promote_and_overflow_as_in_numpy(name):
     ufunc, function = UFUNCS[name], getattr(etl, name)
     scalars = [True, 3, 300, 2**40, 2.5, np.int8(3), np.float32(2.5), np.float64(2.5)]
+    scalars += [2j, np.complex64(2j)]
     for dtype, scalar in product(EVERY_DTYPE, scalars):
         array, tensor = np.ones(1, dtype), etl.ones(1, dtype)
         assert outcome(function, tensor, scalar) == outcome(ufunc, array, scalar), (dtype, scalar)
@@ -140,6 +157,8 @@ def test_operators_take_scalars_and_arrays_on_either_side(name):
         ("bfloat16", [0.1, 1e-40, 1e39, 2**30 + 2**22 + 1, 2**70, 1 + 2**-8 + 2**-30, -0.0]),
         ("float32", [0.1, 1e-50, 1e50, 2**24 + 1, 2**70, float("nan")]),
         ("float64", [0.1, 2**53 + 1, np.float32(0.1), np.float16(0.1), True, -np.inf]),
+        ("complex64", [0.1j, 1e50 - 1j, 0.1, 2**70, True, np.complex128(0.1j), np.float32(0.1)]),
+        ("float32", [1.1 + 2.2j, complex(-0.0, np.inf), np.complex64(1.1j)]),
         ("int8", [-128, 127, True, 0.5, np.int16(-300), np.uint8(200)]),
         ("int64", [-(2**63), 2**63 - 1, 2**53 + 1, 0.5, np.True_]),
         ("uint64", [2**64 - 1, 2**63, 0, np.uint64(2**64 - 1), np.int64(-1)]),
@@ -172,7 +191,7 @@ def test_casts(dtype, impl):
         specified = np.ones(x.shape, bool)
         if dtype in INEXACT and "int" in target:
             limits = np.iinfo(target)
-            specified = np.array([limits.min <= value <= limits.max for value in x.tolist()])
+            specified = np.array([limits.min <= value.real <= limits.max for value in x.tolist()])
         assert_same(result.numpy()[specified], x.astype(target)[specified], target)
 
 
@@ -190,7 +209,7 @@ def test_float16_conversions_round_once(impl):
     check_float16_conversions()
 
 
-@pytest.mark.parametrize("dtype", INEXACT)
+@pytest.mark.parametrize("dtype", [*FLOATS, "bfloat16"])
 def test_a_chain_rounds_after_every_operation(dtype, impl, rng):
     def chain(a, b, c):
         return (a * b + c) / 3 - np.sqrt(abs(a)) * c
@@ -199,7 +218,7 @@ def test_a_chain_rounds_after_every_operation(dtype, impl, rng):
     assert_same(chain(*tensors(*arrays)), chain(*arrays))
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", *INEXACT])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", *FLOATS, "bfloat16"])
 def test_relu_and_where(dtype, impl):
     x, y = combinations_of_special_values(dtype, dtype)
     relu, chosen, mixed = etl.eval(etl.relu(x), etl.where(x, x, y), etl.where(y, 0.5, x))
@@ -208,7 +227,7 @@ def test_relu_and_where(dtype, impl):
     assert_same(mixed, np.where(y, 0.5, x))
 
 
-@pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.parametrize("dtype", ["int8", "float32", "complex64", "complex128"])
 def test_every_length_and_alignment_is_written_exactly(dtype, impl, small_thresholds):
     source = sample(2100, dtype)
     for start, length in product([0, 1, 5], [*range(70), 127, 128, 129, 255, 1023, 2049]):

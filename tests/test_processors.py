@@ -88,12 +88,22 @@ def check_joins(dtype, at_end):
         assert_same(y, np.concatenate([np.roll(x, 1), np.pad(x, (1, 2), "edge")]))
 
 
+def check_complex_strides():
+    for length, step, at_end in product(range(1, 36), [1, -1, 3, 7], [False, True]):
+        x, y = (guarded([(length - 1) * abs(step) + 1], complex, at_end)[::step] for _ in range(2))
+        etl.assign(y, etl.conj(x) + etl.imag(x))
+        assert_same(y, x.conj() + x.imag)
+
+
 def check_this_processor(vector_bytes):
     assert f"{vector_bytes // 4} at a time" in str(etl.explain(etl.ones(999, "float32") + 1))
     checks = [check_maps, check_bias, check_products, check_reductions, check_rows, check_joins]
     for check, at_end in product(checks, [False, True]):
         for dtype in ("int8", "float16", "float32", "float64"):
             check(dtype, at_end)
+    for check, at_end in product([check_bias, check_products, check_rows], [False, True]):
+        check("complex64", at_end)
+    check_complex_strides()
     with np.errstate(all="ignore"):
         check_float16_conversions()
 
@@ -117,7 +127,8 @@ def compile_for_neon():
     machine = target.create_target_machine(features="+neon")
 
     x, half = etl.ones((9, 9), "float32"), etl.ones((9, 9), "float16")
-    steps = [etl.explain(e).steps[0] for e in (etl.exp(x) + x.T, half * 2, etl.relu(x @ x.T))]
+    expressions = [etl.exp(x) + x.T, half * 2, etl.relu(x @ x.T), 1 / (x + 1j)]
+    steps = [etl.explain(e).steps[0] for e in expressions]
     kernels = [CpuEmitter.of(step.routine.kernel.template, neon) for step in steps]
     for code in (*kernels, scheduler.emit_worker(neon), scheduler.emit_launch(neon)):
         assembly = machine.emit_assembly(binding.parse_assembly(str(code.module)))

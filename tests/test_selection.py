@@ -82,7 +82,7 @@ def test_forcing_one_family_leaves_the_others_alone(forced, impls, gpu):
 @pytest.mark.parametrize(
     ("family", "impl", "dtype", "reason"),
     [
-        ("gemm", "blas", "int32", "float32 or float64, not int32"),
+        ("gemm", "blas", "int32", "float32, float64, complex64 or complex128, not int32"),
         ("gemm", "fft", "float32", "members are .*BLAS"),
         ("elementwise", "blas", "float32", "members are .*VEC"),
         ("gemm", "cublas", "int32", "not int32"),

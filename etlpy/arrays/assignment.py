@@ -7,7 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from etlpy.arrays.building import build, shared
+from etlpy.arrays.building import PYTHON_NUMBERS, build, shared
 from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value, expression_of
 from etlpy.arrays.foreign import destination_array
 from etlpy.arrays.views import has_family, writable
@@ -104,7 +104,7 @@ def _view_of(destination: Any) -> View:
 
 
 def _same_kind(value: Any, dtype: DType) -> Expr:
-    if type(value) in (int, float):
+    if type(value) in PYTHON_NUMBERS:
         _check_cast("assign", np.result_type(dtype, value), dtype)
         return assigned_value(value, dtype)
     expression = shared(value)

@@ -17,7 +17,7 @@ from etlpy import thresholds
 from etlpy.arrays import transfer
 from etlpy.arrays.expression import LIVE, STALE, Expr, Tensor, expression_of, scalar
 from etlpy.arrays.foreign import host_array
-from etlpy.graph.dtypes import BOOL, INT32, INT64, DType, is_float
+from etlpy.graph.dtypes import BOOL, INT32, INT64, DType, is_inexact, part_of
 from etlpy.graph.layout import CPU, RAMP, Layout, Shape
 from etlpy.graph.node import Node, compose, input_node
 from etlpy.graph.operation import Operation, Parameters
@@ -34,6 +34,9 @@ _OVERSIZED = Origin(
     f"was computed when the graph passed {thresholds.GRAPH_OPERATIONS} operations",
     "split it into several formulas",
 )
+
+# A scalar of one of these types adapts to the other operands (NEP 50).
+PYTHON_NUMBERS = (float, int, complex)
 
 # These need no range check.
 _FITS_EVERY_DTYPE = frozenset(range(128))
@@ -78,7 +81,7 @@ def build(
     mask, stale = 0, None
     for operand in operands:
         placement = None
-        if type(operand) is float or type(operand) is int:
+        if type(operand) in PYTHON_NUMBERS:
             number = Scalar.of(operand)
             slots[number] = len(slots)
             numbers.append((len(nodes), number))
@@ -192,7 +195,7 @@ def _plain_node(
     operands = (first,) if second is None else (first, second)
     node = _compose(operation, operands, (None, placement), parameters)
     pairs = zip(operands, node.signature, strict=False)
-    converts = any(operand is float and not is_float(dtype) for operand, dtype in pairs)
+    converts = any(operand is float and not is_inexact(dtype) for operand, dtype in pairs)
     oversized = node.operation_count > thresholds.GRAPH_OPERATIONS
     return None if converts or oversized else node
 
@@ -210,15 +213,17 @@ def _merge(
 
 
 def _adopted(data: Any, adopt: Adopt) -> Expr:
-    if isinstance(data, int | float | np.generic):
+    if isinstance(data, int | float | complex | np.generic):
         return scalar(host_array(data))
     return adopt(data)
 
 
-def _converted(number: float, dtype: DType) -> float:
+def _converted(number: Any, dtype: DType) -> complex:
     """Raises OverflowError if `dtype` cannot hold an integer. Kernels round floats themselves."""
-    if type(number) is float and is_float(dtype):
+    if type(number) is float and is_inexact(dtype):
         return number
+    if dtype.kind == "c":
+        return number if type(number) is complex else _converted(number, part_of(dtype))
     if dtype.kind == "f":
-        return number if abs(number) < 2**53 else float(number)
+        return number if type(number) is int and abs(number) < 2**53 else float(number)
     return dtype.type(number).item()

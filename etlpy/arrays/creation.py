@@ -154,7 +154,7 @@ def _named(view: View, name: str | None) -> Tensor:
 
 
 def _filled(tensor: Tensor, value: Any) -> Tensor:
-    if tensor.device == CPU and isinstance(value, int | float):
+    if tensor.device == CPU and isinstance(value, int | float | complex):
         # NumPy's fill needs no kernel compiled.
         tensor.view.peek()[...] = value
     else:

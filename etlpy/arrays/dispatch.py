@@ -133,7 +133,9 @@ def _read_only(value: Expr) -> Array:
 
 
 def _operand(value: Any) -> Any:
-    return value if isinstance(value, Expr | int | float | np.generic) else by_value(value)
+    return (
+        value if isinstance(value, Expr | int | float | complex | np.generic) else by_value(value)
+    )
 
 
 Expr.__array_ufunc__ = array_ufunc

@@ -368,5 +368,6 @@ def assigned_value(value: Any, dtype: DType) -> Expr:
     """The right side of an item assignment, with Python's numbers converted as NumPy does it."""
     if isinstance(value, Expr):
         return value
-    array = host_array(value, dtype if isinstance(value, int | float | list | tuple) else None)
+    is_python = isinstance(value, int | float | list | tuple) or type(value) is complex
+    array = host_array(value, dtype if is_python else None)
     return Tensor(sharing.wrap(array)) if array.ndim else scalar(array)

@@ -66,6 +66,10 @@ class Methods:
 
     T: Expr
     mT: Expr
+    real: Expr
+    imag: Expr
+    conj: ClassVar[Method]
+    conjugate: ClassVar[Method]
     astype: ClassVar[Method]
     clip: ClassVar[Method]
     round: ClassVar[Method]

@@ -56,6 +56,13 @@ def reshaped_copy(source: Expr, shape: Shape) -> Expr:
     return build(RESHAPE, (source,), (("shape", shape), ("suffix", f".reshape({shape})")))
 
 
+def complex_part(source: Expr, number: int, lazy: Callable[[Expr], Expr]) -> Expr:
+    """The real part for 0 and the imaginary for 1. Of an expression, that is `lazy` of it."""
+    if isinstance(source, Tensor):
+        return Tensor(source.view.complex_part(number))
+    return _joined(lazy(source), source, partial(complex_part, number=number, lazy=lazy))
+
+
 def has_family(expression: Expr) -> bool:
     return hasattr(expression, "base") or any(
         view() is not None for view in getattr(expression, "views", ())

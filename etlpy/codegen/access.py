@@ -14,6 +14,9 @@ from etlpy.codegen.value import Value
 from etlpy.graph.dtypes import BOOL, FLOAT32, FLOAT64, UINT8, DType, is_bfloat16, is_float, native
 from etlpy.graph.layout import RAMP, Layout
 
+# A complex scalar is the one operand that takes two words.
+COMPLEX_WORDS = "dd"
+
 
 class Pattern(Enum):
     """How an operand moves from one lane to the next."""
@@ -114,17 +117,21 @@ class Access(NamedTuple):
         return UINT8 if self.dtype == BOOL else native(self.dtype)
 
     def _decode(self, raw: Value) -> Value:
-        return (raw if self.dtype.isnative else _swap_bytes(raw)).astype(native(self.dtype))
+        return (raw if self.dtype.isnative else raw.partwise(_swap_bytes)).astype(
+            native(self.dtype)
+        )
 
     def _encode(self, value: Value) -> Value:
         raw = value.astype(native(self.dtype)).astype(self.stored)
-        return raw if self.dtype.isnative else _swap_bytes(raw)
+        return raw if self.dtype.isnative else raw.partwise(_swap_bytes)
 
 
 def word_format(layout: Layout) -> str:
-    """The `struct` code of the word that carries an operand to a kernel."""
+    """The `struct` codes of the words that carry an operand to a kernel."""
     if not layout.is_scalar:
         return "l"
+    if layout.dtype.kind == "c":
+        return COMPLEX_WORDS
     return "d" if is_float(layout.dtype) else {"u": "L"}.get(layout.dtype.kind, "l")
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from etlpy.codegen.emitter import Emitter, Variable
 from etlpy.codegen.program import Folding
 from etlpy.codegen.value import Value, where
-from etlpy.graph.dtypes import is_float
+from etlpy.graph.dtypes import is_inexact
 
 
 class Accumulator:
@@ -67,9 +68,10 @@ class Accumulator:
             low = [value.shuffle(range(half)) for value in state]
             state = combine(low, [value.shuffle(range(half, 2 * half)) for value in state])
         for bit in range(team.bit_length() - 1):
-            state = combine(state, [self._code.exchange(value, 1 << bit) for value in state])
+            exchange = partial(self._code.exchange, distance=1 << bit)
+            state = combine(state, [value.partwise(exchange) for value in state])
         return state
 
 
 def is_compensated(folding: Folding) -> bool:
-    return folding.fold.compensated and is_float(folding.dtypes[0])
+    return folding.fold.compensated and is_inexact(folding.dtypes[0])

@@ -11,8 +11,9 @@ from operator import or_
 from llvmlite import ir
 
 from etlpy.codegen import bfloat, half
+from etlpy.codegen.complex import Complex
 from etlpy.codegen.value import Operand, Value, llvm_constant, llvm_type, matched, vector, where
-from etlpy.graph.dtypes import FLOAT16, INT32, INT64, DType
+from etlpy.graph.dtypes import FLOAT16, INT32, INT64, DType, part_of
 
 
 class Variable:
@@ -57,7 +58,12 @@ class Emitter(ABC):
     # Values
 
     def constant(self, number: float, dtype: DType = INT64, lanes: int = 1) -> Value:
+        if dtype.kind == "c":
+            return Complex.of(self, number, dtype, lanes)
         return Value(self, llvm_constant(number, dtype, lanes), dtype, lanes)
+
+    def as_complex(self, real: Value) -> Value:
+        return Complex(real, 0)
 
     def lane_numbers(self, lanes: int, dtype: DType = INT64) -> Value:
         if lanes == 1:
@@ -136,6 +142,9 @@ class Emitter(ABC):
         alignment: int = 1,
         count: Value | None = None,
     ) -> Value:
+        if dtype.kind == "c":
+            parts = self.load(base, offset, part_of(dtype), 2 * lanes, alignment, _doubled(count))
+            return Complex.from_interleaved(parts)
         if count is not None and lanes > 1:
             offsets = self.lane_numbers(lanes) * dtype.itemsize + offset
             return self.gather(base, offsets, dtype, min(alignment, dtype.itemsize), count)
@@ -150,7 +159,9 @@ class Emitter(ABC):
         alignment: int = 1,
         count: Value | None = None,
     ) -> None:
-        if count is not None and value.lanes > 1:
+        if isinstance(value, Complex):
+            self.store(base, offset, value.interleaved(), alignment, _doubled(count))
+        elif count is not None and value.lanes > 1:
             offsets = self.lane_numbers(value.lanes) * value.dtype.itemsize + offset
             self.scatter(base, offsets, value, min(alignment, value.dtype.itemsize), count)
         else:
@@ -225,6 +236,10 @@ class Emitter(ABC):
 
     def narrow_half(self, value: Value) -> Value:
         return half.narrow(value)
+
+
+def _doubled(count: Value | None) -> Value | None:
+    return None if count is None else count * 2
 
 
 def type_suffix(value: Value) -> str:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, repeat
-from operator import add
 from typing import Any, NamedTuple, TypeVar
 
-from etlpy.codegen.access import word_format
+from etlpy.codegen.access import COMPLEX_WORDS, word_format
+from etlpy.codegen.complex import Complex
 from etlpy.codegen.emitter import Emitter
 from etlpy.codegen.value import Value
+from etlpy.codegen.work import Runner
+from etlpy.graph.dtypes import FLOAT64
 from etlpy.graph.layout import Layout
 
 # An `int` while planning, and a `Value` inside the kernel.
@@ -23,17 +25,25 @@ class Template(NamedTuple):
     body: Callable[..., None]
     design: Hashable
     blank_sizes: tuple[Any, ...]
-    operand_count: int
+    complex_scalars: tuple[bool, ...]
+    """Whether each operand is one, and so takes two words."""
 
     @property
     def word_count(self) -> int:
-        return len(list(_numbers(self.blank_sizes))) + 2 * self.operand_count
+        operand_words = sum(2 + is_complex for is_complex in self.complex_scalars)
+        return len(list(_numbers(self.blank_sizes))) + operand_words
 
     def emit(self, code: Emitter, words: Iterable[Value]) -> None:
         remaining = iter(words)
         sizes = _filled(self.blank_sizes, remaining)
-        offsets = list(islice(remaining, self.operand_count))
-        self.body(code, self.design, sizes, list(map(add, remaining, offsets)))
+        offsets = list(islice(remaining, len(self.complex_scalars)))
+        operands = [
+            Complex(*(word.view(FLOAT64) for word in islice(remaining, 2)))
+            if is_complex
+            else next(remaining) + offset
+            for is_complex, offset in zip(self.complex_scalars, offsets, strict=True)
+        ]
+        self.body(code, self.design, sizes, operands)
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,9 @@ class Kernel:
 
     @property
     def template(self) -> Template:
-        return Template(self.body, self.design, _filled(self.sizes, repeat(0)), len(self.operands))
+        return Template(
+            self.body, self.design, _filled(self.sizes, repeat(0)), self._complex_scalars
+        )
 
     @property
     def size_words(self) -> list[int]:
@@ -60,6 +72,24 @@ class Kernel:
     @property
     def operand_format(self) -> str:
         return "".join(map(word_format, self.operands))
+
+    def runner(self, launch: Runner) -> Runner:
+        """From a function of the operands' words, the same function of the operands."""
+        complex_scalars = self._complex_scalars
+        if not any(complex_scalars):
+            return launch
+
+        def run(operands: Sequence[Any]) -> None:
+            words: list[Any] = []
+            for operand, is_complex in zip(operands, complex_scalars, strict=True):
+                words += (operand.real, operand.imag) if is_complex else (operand,)
+            launch(words)
+
+        return run
+
+    @property
+    def _complex_scalars(self) -> tuple[bool, ...]:
+        return tuple(word_format(layout) == COMPLEX_WORDS for layout in self.operands)
 
 
 def _numbers(nest: Any) -> Iterator[int]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from etlpy.codegen.value import Value
-from etlpy.graph.dtypes import DType, arithmetic, is_float
+from etlpy.graph.dtypes import DType, arithmetic, is_inexact
 from etlpy.graph.operation import Fold, Operation, Parameters, Signature
 
 
@@ -16,6 +16,12 @@ class Instruction(NamedTuple):
     operands: tuple[int, ...]
     signature: Signature
     parameters: Parameters
+
+    @property
+    def cost(self) -> int:
+        """An operation declares its cost for real numbers."""
+        is_complex = any(dtype.kind == "c" for dtype in self.signature)
+        return self.operation.cost * (3 if is_complex else 1)
 
 
 class Folding(NamedTuple):
@@ -32,7 +38,7 @@ class Folding(NamedTuple):
 
     @property
     def is_ordered(self) -> bool:
-        return self.fold.ordered and is_float(self.dtypes[0])
+        return self.fold.ordered and is_inexact(self.dtypes[0])
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class Program:
 
     @property
     def cost(self) -> int:
-        return sum(instruction.operation.cost for instruction in self.instructions)
+        return sum(instruction.cost for instruction in self.instructions)
 
     @property
     def widest(self) -> int:

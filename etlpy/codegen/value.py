@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 
-from etlpy.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, DType, arithmetic
+from etlpy.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, DType, arithmetic, part_of
 
 if TYPE_CHECKING:
     from etlpy.codegen.emitter import Emitter
@@ -20,6 +20,8 @@ Operand: TypeAlias = "Value | float"
 @cache
 def llvm_type(dtype: DType, lanes: int = 1) -> ir.Type:
     """Truth values are single bits, and a 16-bit float is kept as its bits."""
+    if dtype.kind == "c":
+        return ir.LiteralStructType([llvm_type(part_of(dtype), lanes)] * 2)
     if lanes > 1:
         return ir.VectorType(llvm_type(dtype), lanes)
     if dtype in (FLOAT32, FLOAT64):
@@ -115,7 +117,16 @@ class Value:
 
     def constant(self, number: float) -> Value:
         """`number` with this value's dtype and lanes."""
-        return self.like(llvm_constant(number, self.dtype, self.lanes))
+        return self.code.constant(number, self.dtype, self.lanes)
+
+    def partwise(self, function: Callable[..., Value], *others: Value) -> Value:
+        """`function` of it and the others; for complex values, once for each of their parts."""
+        return function(self, *others)
+
+    def multiply_add(self, factor: Value, addend: Value) -> Value:
+        if self.dtype.kind == "f":
+            return self.code.intrinsic("fmuladd", self, factor, addend)
+        return self * factor + addend
 
     def view(self, dtype: DType) -> Value:
         """The same bits, read as another dtype of the same size."""
@@ -130,6 +141,8 @@ class Value:
         source = self.dtype
         if source == dtype:
             return self
+        if dtype.kind == "c":
+            return self.code.as_complex(self.astype(part_of(dtype)))
         if source != arithmetic(source):
             return self.code.widen(self).astype(dtype)
         if dtype != arithmetic(dtype):
@@ -170,9 +183,12 @@ class Value:
 
 
 def vector(elements: Sequence[Value]) -> Value:
+    first, *others = elements
+    return first.partwise(_vector, *others) if others else first
+
+
+def _vector(*elements: Value) -> Value:
     first = elements[0]
-    if len(elements) == 1:
-        return first
     result = llvm_type(first.dtype, len(elements))(ir.Undefined)
     for index, element in enumerate(elements):
         result = first.code.builder.insert_element(result, element.ir, llvm_constant(index, INT32))
@@ -195,7 +211,8 @@ def matched(*operands: Operand, lanes: int = 1) -> list[Value]:
 
 def where(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
     first, second = matched(chosen, otherwise, lanes=condition.lanes)
-    return first.like(condition.code.builder.select(condition.ir, first.ir, second.ir))
+    select = condition.code.builder.select
+    return first.partwise(lambda x, y: x.like(select(condition.ir, x.ir, y.ir)), second)
 
 
 def lesser(first: Value, second: Operand) -> Value:
@@ -217,9 +234,7 @@ def intrinsic(name: str, *operands: Operand) -> Value:
 def multiply_add(first: Operand, second: Operand, addend: Operand) -> Value:
     """`first * second + addend`, rounded once where the machine has an FMA."""
     left, right, total = matched(first, second, addend)
-    if left.dtype.kind == "f":
-        return left.code.intrinsic("fmuladd", left, right, total)
-    return left * right + total
+    return left.multiply_add(right, total)
 
 
 def _single_for(value: Value, dtype: DType) -> Value:

@@ -9,6 +9,8 @@ from itertools import combinations
 from operator import attrgetter
 from typing import Any
 
+from numpy.exceptions import ComplexWarning
+
 from etlpy.counters import count, open_counters
 from etlpy.driver import gpu
 from etlpy.errors import ForcedImplWarning, RecomputeWarning, warn
@@ -27,6 +29,7 @@ _RECOMPUTED = (
     "A product is being computed again for another expression, since no value is kept between "
     "assignments. Keep it with eval(), or pass both expressions to one eval(e1, e2)."
 )
+_DROPS_IMAGINARY = "Casting complex values to real discards the imaginary part. Take z.real first."
 _argument_of = attrgetter("argument")
 
 
@@ -161,6 +164,8 @@ def _warn(plan: Plan, root: Node, leaves: tuple[Leaf, ...], live: bool) -> None:
     for message, slot in plan.refusals:
         given = given_warnings.get() if slot is None else _memo(leaves, slot).warned
         _warn_once(message, ForcedImplWarning, given)
+    if plan.drops_imaginary:
+        warn(_DROPS_IMAGINARY, ComplexWarning)
     if live:
         return
     for slot in plan.hints.product_memos:

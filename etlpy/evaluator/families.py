@@ -9,10 +9,10 @@ from functools import partial
 from etlpy import thresholds
 from etlpy.codegen.work import Factors, Routine, Work
 from etlpy.evaluator.impl import Impl
-from etlpy.graph.dtypes import FLOAT32, FLOAT64, DType
+from etlpy.graph.dtypes import FLOAT32, DType, part_of
 from etlpy.graph.layout import CPU, Layout
 from etlpy.graph.node import Node
-from etlpy.targets.cpu import blas
+from etlpy.targets.cpu import blas, ufuncs
 from etlpy.targets.cpu import maps as cpu_maps
 from etlpy.targets.cpu import products as cpu_products
 from etlpy.targets.cpu import rows as cpu_rows
@@ -49,7 +49,8 @@ def factors_of(node: Node, *layouts: Layout) -> Factors:
 def _needs_dtype(node: Node, dtypes: tuple[DType, ...]) -> str | None:
     if node.dtype in dtypes:
         return None
-    return f"it computes in {' or '.join(map(str, dtypes))}, not {node.dtype}"
+    *others, last = map(str, dtypes)
+    return f"it computes in {', '.join(others)} or {last}, not {node.dtype}"
 
 
 def _cublas_obstacle(node: Node) -> str | None:
@@ -70,7 +71,7 @@ def _small_product(node: Node, device: str) -> str | None:
     rows, depth, columns = factors.rows, factors.depth, factors.columns
     if device == CPU:
         limit = thresholds.BLAS_PRODUCT_SIZE
-    elif node.dtype == FLOAT32:
+    elif part_of(node.dtype) == FLOAT32:
         limit = thresholds.CUBLAS_PRODUCT_SIZE
     else:
         limit = thresholds.TENSOR_CORE_PRODUCT_SIZE
@@ -84,6 +85,9 @@ def _small_product(node: Node, device: str) -> str | None:
 _STD_MAP = partial(cpu_maps.lower, vectorised=False)
 _VEC_MAP = Candidate(Impl.VEC, partial(cpu_maps.lower, vectorised=True), fuses=True)
 _CUDA_MAP = Candidate(Impl.CUDA, cuda_maps.lower, fuses=True)
+
+# It belongs to no family, since it runs only where there is nothing to choose from.
+NUMPY_UFUNC = Candidate(Impl.NUMPY, ufuncs.lower)
 
 FAMILIES: dict[str, tuple[Candidate, ...]] = {
     "elementwise": (_CUDA_MAP, _VEC_MAP, Candidate(Impl.STD, _STD_MAP, fuses=True)),
@@ -112,7 +116,7 @@ FAMILIES: dict[str, tuple[Candidate, ...]] = {
         Candidate(
             Impl.BLAS,
             blas.lower,
-            obstacle=partial(_needs_dtype, dtypes=(FLOAT32, FLOAT64)),
+            obstacle=partial(_needs_dtype, dtypes=blas.DTYPES),
             stands_aside=partial(_small_product, device=CPU),
             accepts=Layout.suits_blas,
         ),

@@ -16,6 +16,7 @@ class Impl(StrEnum):
     VEC = "vec"
     BLAS = "blas"
     FFT = "fft"
+    NUMPY = "numpy"
     CUDA = "cuda"
     CUBLAS = "cublas"
     CUDNN = "cudnn"

@@ -19,6 +19,7 @@ from etlpy.evaluator.schedule import Caution, Overlap, Schedule, Step
 from etlpy.evaluator.selection import Choice, Refusal, Selector, Settings
 from etlpy.evaluator.splitting import split_long_reductions
 from etlpy.evaluator.tracing import Buffer
+from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, CUDA, Layout, Shape, broadcasts_to
 from etlpy.graph.node import TENSOR, Node, input_node, walk
 from etlpy.graph.structural import GROUP, memory_order
@@ -37,11 +38,12 @@ class Plan:
     checks: list[Check]
     devices: set[str]
     """Where its steps run and its tensors have their homes."""
+    drops_imaginary: bool
     shortcut: Runner | None = None
     """Once loaded, if on one device: runs it on the arguments of the destination and leaves."""
 
     def __post_init__(self) -> None:
-        self.may_warn = bool(self.refusals or self.hints.product_memos)
+        self.may_warn = bool(self.refusals or self.hints.product_memos or self.drops_imaginary)
 
     @memoised
     def runners(self) -> list[Runner]:
@@ -113,9 +115,22 @@ def plan_for(
     checks = [node.operation.precondition(node) for node in nodes if node.operation.precondition]
     devices = homes | {step.device for step in schedule.steps}
     temporaries = [input_node(layout) for layout in schedule.temporaries]
+    casts = [pair for node in nodes for pair in zip(node.operands, node.signature, strict=False)]
+    casts += zip(values, (each.dtype for each in destinations), strict=True)
+    drops_imaginary = any(_drops_imaginary(*cast) for cast in casts)
     return Plan(
-        schedule.steps, temporaries, hints, selector.refusals, list(filter(None, checks)), devices
+        schedule.steps,
+        temporaries,
+        hints,
+        selector.refusals,
+        list(filter(None, checks)),
+        devices,
+        drops_imaginary,
     )
+
+
+def _drops_imaginary(value: Node, dtype: DType) -> bool:
+    return value.dtype.kind == "c" and dtype.kind not in "cb"
 
 
 def _values(root: Node) -> Sequence[Node]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from etlpy.driver import gpu_obstacle
-from etlpy.evaluator.families import FAMILIES, Candidate, member
+from etlpy.evaluator.families import FAMILIES, NUMPY_UFUNC, Candidate, member
 from etlpy.evaluator.hints import Forcing, Hints
 from etlpy.evaluator.impl import Impl
 from etlpy.graph.layout import CPU, CUDA
 from etlpy.graph.node import Node
+from etlpy.graph.operation import THROUGH_NUMPY
 
 
 class Settings(NamedTuple):
@@ -51,6 +52,8 @@ class Selector:
         self.device = self._choose_device(homes)
 
     def choose(self, node: Node, family: str) -> Choice:
+        if family == THROUGH_NUMPY:
+            return Choice(NUMPY_UFUNC, f"{node.operation.name} has no kernel for complex numbers")
         forcing = self._by_node.get((node, family)) or self._by_family.get(family)
         if forcing is None:
             return self._default(node, family)

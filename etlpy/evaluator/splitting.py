@@ -7,7 +7,7 @@ from math import prod
 
 from etlpy import thresholds
 from etlpy.evaluator.selection import Choice
-from etlpy.graph.dtypes import arithmetic, is_float
+from etlpy.graph.dtypes import arithmetic, is_inexact
 from etlpy.graph.layout import CPU
 from etlpy.graph.node import Node, make, rewrite, walk
 from etlpy.graph.structural import memory_order
@@ -40,7 +40,7 @@ def _cut(node: Node, device: str) -> tuple[tuple[int, ...], int] | None:
     """The axes that a partial result covers, and how much of the first of them."""
     operand, fold = node.operands[0], node.operation.fold
     assert fold is not None
-    if not operand.size or (fold.ordered and is_float(node.dtype)):
+    if not operand.size or (fold.ordered and is_inexact(node.dtype)):
         return None
     shape = operand.shape
     order = [axis for axis in memory_order(operand) if shape[axis] > 1]

@@ -11,10 +11,11 @@ BOOL = np.dtype(np.bool_)
 INT8, INT16, INT32, INT64 = (np.dtype(f"i{size}") for size in (1, 2, 4, 8))
 UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"u{size}") for size in (1, 2, 4, 8))
 FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"f{size}") for size in (2, 4, 8))
+COMPLEX64, COMPLEX128 = (np.dtype(f"c{size}") for size in (8, 16))
 
 SUPPORTED = (
     *(BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64),
-    *(FLOAT16, FLOAT32, FLOAT64),
+    *(FLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128),
 )
 
 
@@ -26,6 +27,19 @@ def is_bfloat16(dtype: DType) -> bool:
 def is_float(dtype: DType) -> bool:
     """NumPy's `kind` does not tell: that of bfloat16 is "V"."""
     return dtype.kind == "f" or is_bfloat16(dtype)
+
+
+def is_inexact(dtype: DType) -> bool:
+    return dtype.kind == "c" or is_float(dtype)
+
+
+def part_of(dtype: DType) -> DType:
+    """The dtype of the real part, in the same byte order."""
+    return np.empty(0, dtype).real.dtype if dtype.kind == "c" else dtype
+
+
+def complex_of(part: DType) -> DType:
+    return COMPLEX64 if part == FLOAT32 else COMPLEX128
 
 
 def native(dtype: DType) -> DType:

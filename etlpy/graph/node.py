@@ -176,7 +176,7 @@ def make(
         shape = operation.shape_rule(*(each.shape for each in operands), **dict(parameters))
     except ShapeError as error:
         raise ShapeError(f"{operation.name}: {error}") from None
-    return _intern(operation, operands, parameters, shape, signature, memo)
+    return _intern(operation.for_dtypes(signature), operands, parameters, shape, signature, memo)
 
 
 def compose(
@@ -188,7 +188,7 @@ def compose(
     """The node of `operation` over separately built operands, each numbered from slot 0.
 
     An operand's placement lists its slots in the joint numbering; with None they come next. An
-    operand `int` or `float` is a Python scalar, which takes the dtype that the operation gives it.
+    operand that is a type is a Python scalar, which takes the dtype that the operation gives it.
     """
     types = [each if isinstance(each, type) else each.dtype for each in operands]
     signature = resolve(operation, types, parameters)

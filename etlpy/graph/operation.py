@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,16 @@ from etlpy.errors import ShapeError
 from etlpy.graph.affine import Index
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Shape
+from etlpy.memoising import memoised
 
-# Python's `int` and `float` stand for a scalar that adapts to the other operands (NEP 50).
+# Python's `int`, `float` and `complex` stand for a scalar that adapts to other operands (NEP 50).
 OperandType = DType | type
 # The dtype that each operand is converted to, then the dtype of the result.
 Signature = tuple[DType, ...]
 Parameters = tuple[tuple[str, Any], ...]
+
+# In place of a family: the operation's ufunc computes it on the host.
+THROUGH_NUMPY = "ufunc"
 
 
 def broadcast(*shapes: Shape, **_: Any) -> Shape:
@@ -86,12 +90,31 @@ class Operation:
     """The Python operator that prints it."""
     widens: bool = True
     """Its formula gets a 16-bit float as a float32. Those that work on the bits turn this off."""
+    takes_complex: bool = False
+    """Its formula or its fold also works on complex numbers."""
+    ufunc: np.ufunc | None = None
+    """NumPy's own, which computes what the formula cannot."""
     exact_shape: bool = False
     """At the root of an assignment it does not broadcast, as in ETL."""
     has_memo: bool = False
     """Each use of it gets a leaf in which the evaluator keeps notes."""
     is_hint: bool = False
     """It passes its operand through, and its parameters speak to the evaluator."""
+
+    def for_dtypes(self, signature: Signature) -> Operation:
+        """Itself, or its twin that NumPy computes if it has no formula for these dtypes."""
+        computes = self.formula or self.fold
+        if self.takes_complex or not computes or all(each.kind != "c" for each in signature):
+            return self
+        if self.ufunc is None:
+            raise TypeError(
+                f"{self.name} does not take complex numbers. Apply it to abs(z), z.real or z.imag."
+            )
+        return self._through_numpy
+
+    @memoised
+    def _through_numpy(self) -> Operation:
+        return replace(self, family=THROUGH_NUMPY)
 
     def __repr__(self) -> str:
         return self.name

@@ -34,7 +34,9 @@ def _joined_shape(*shapes: Shape, axis: int) -> Shape:
 
 # The root of a simultaneous assignment: its operands are the values.
 GROUP = Operation("group", lambda *dtypes: (*dtypes, dtypes[0]), lambda *shapes: ())
-CAST = Operation("astype", lambda _, dtype: (dtype, dtype), formula=lambda x, dtype: x)
+CAST = Operation(
+    "astype", lambda _, dtype: (dtype, dtype), formula=lambda x, dtype: x, takes_complex=True
+)
 VIEW = Operation("view", unchanged, _given_shape, operand_index=_given_index, cost=0)
 RESHAPE = Operation("reshape", unchanged, _given_shape, cost=0)
 CONCATENATE = Operation("concatenate", _common_types, _joined_shape, cost=0)

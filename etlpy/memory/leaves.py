@@ -13,7 +13,7 @@ import numpy as np
 
 from etlpy import thresholds
 from etlpy.driver import gpu
-from etlpy.graph.dtypes import DType
+from etlpy.graph.dtypes import DType, part_of
 from etlpy.graph.layout import CPU, CUDA, FULL_ALIGNMENT, Layout, Shape
 from etlpy.graph.node import Node, input_node
 from etlpy.memory.addresses import Array, address_of, array_at, viewed_skeleton
@@ -130,6 +130,16 @@ class View(Leaf):
         address = self.argument + offset
         node = _node_for(*description, gcd(address, FULL_ALIGNMENT))
         view = View(self.storage, address, node, self.writable and writable)
+        view.origin = self.origin
+        return view
+
+    def complex_part(self, number: int) -> View:
+        """The real parts of its elements for 0, and the imaginary for 1."""
+        layout = self.node.layout
+        dtype = part_of(layout.dtype)
+        address = self.argument + number * dtype.itemsize
+        node = node_for(layout.shape, layout.strides, dtype, layout.device, address)
+        view = View(self.storage, address, node, self.writable)
         view.origin = self.origin
         return view
 

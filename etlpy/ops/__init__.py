@@ -6,6 +6,7 @@ from etlpy.ops.arithmetic import *
 from etlpy.ops.bias import *
 from etlpy.ops.bits import *
 from etlpy.ops.comparison import *
+from etlpy.ops.complexes import *
 from etlpy.ops.division import *
 from etlpy.ops.exponentials import *
 from etlpy.ops.floating import *

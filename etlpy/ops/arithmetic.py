@@ -5,6 +5,8 @@ from numpy.typing import DTypeLike
 
 from etlpy.arrays.building import build
 from etlpy.arrays.expression import Expr
+from etlpy.codegen.complex import Complex
+from etlpy.codegen.maths import complexes, powers
 from etlpy.codegen.value import Value, intrinsic
 from etlpy.graph.dtypes import native, supported
 from etlpy.graph.structural import CAST
@@ -28,58 +30,58 @@ __all__ = [
 ]
 
 
-@elementwise(np.add, symbol="+")
+@elementwise(np.add, symbol="+", takes_complex=True)
 def add(x: Value, y: Value) -> Value:
     """`x + y`."""
     return x + y
 
 
-@elementwise(np.subtract, symbol="-")
+@elementwise(np.subtract, symbol="-", takes_complex=True)
 def subtract(x: Value, y: Value) -> Value:
     """`x - y`."""
     return x - y
 
 
-@elementwise(np.multiply, symbol="*")
+@elementwise(np.multiply, symbol="*", takes_complex=True)
 def multiply(x: Value, y: Value) -> Value:
     """`x * y`, element by element."""
     return x * y
 
 
-@elementwise(np.divide, symbol="/", cost=6)
+@elementwise(np.divide, symbol="/", cost=6, takes_complex=True)
 def divide(x: Value, y: Value) -> Value:
     """`x / y`."""
     return x / y
 
 
-@elementwise(np.negative, symbol="-")
+@elementwise(np.negative, symbol="-", takes_complex=True)
 def negative(x: Value) -> Value:
     """`-x`."""
     return -x
 
 
-@elementwise(np.positive, symbol="+", cost=0)
+@elementwise(np.positive, symbol="+", cost=0, takes_complex=True)
 def positive(x: Value) -> Value:
     """`+x`."""
     return x
 
 
-@elementwise(np.absolute)
+@elementwise(np.absolute, takes_complex=True)
 def abs(x: Value) -> Value:
     """The absolute value."""
-    return x.__abs__()
+    return powers.hypot(x.real, x.imag) if isinstance(x, Complex) else x.__abs__()
 
 
-@elementwise(np.sqrt, cost=8)
+@elementwise(np.sqrt, cost=8, takes_complex=True)
 def sqrt(x: Value) -> Value:
-    """The square root, correctly rounded."""
-    return intrinsic("sqrt", x)
+    """The square root. That of a real number is correctly rounded."""
+    return complexes.sqrt(x) if isinstance(x, Complex) else intrinsic("sqrt", x)
 
 
-@elementwise(np.conjugate, cost=0)
+@elementwise(np.conjugate, cost=0, takes_complex=True)
 def conjugate(x: Value) -> Value:
     """The complex conjugate, which for a real number is itself."""
-    return x
+    return x.conjugate() if isinstance(x, Complex) else x
 
 
 def astype(x: object, dtype: DTypeLike) -> Expr:

@@ -40,6 +40,7 @@ def _declare(name: str, rank: int | None = None) -> Operation:
         formula=lambda x, b, **_: x + b,
         operand_index=lambda x, b, axis=1: (aligned(x, range(len(x))), aligned(b, [axis % len(x)])),
         family="bias_add",
+        takes_complex=True,
         exact_shape=True,
     )
 

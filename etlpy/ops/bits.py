@@ -77,25 +77,25 @@ def bitwise_count(x: Value) -> Value:
     return (nibbles + (nibbles >> 4) & each_byte * 0x0F) * each_byte >> width - 8
 
 
-@elementwise(np.logical_and)
+@elementwise(np.logical_and, takes_complex=True)
 def logical_and(x: Value, y: Value) -> Value:
     """Whether both are nonzero."""
     return x.astype(BOOL) & y.astype(BOOL)
 
 
-@elementwise(np.logical_or)
+@elementwise(np.logical_or, takes_complex=True)
 def logical_or(x: Value, y: Value) -> Value:
     """Whether either is nonzero."""
     return x.astype(BOOL) | y.astype(BOOL)
 
 
-@elementwise(np.logical_xor)
+@elementwise(np.logical_xor, takes_complex=True)
 def logical_xor(x: Value, y: Value) -> Value:
     """Whether just one is nonzero."""
     return x.astype(BOOL) ^ y.astype(BOOL)
 
 
-@elementwise(np.logical_not)
+@elementwise(np.logical_not, takes_complex=True)
 def logical_not(x: Value) -> Value:
     """Whether `x` is zero."""
     return x == 0

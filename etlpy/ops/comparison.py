@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from etlpy.arrays.building import build, shared
+from etlpy.arrays.building import PYTHON_NUMBERS, build, shared
 from etlpy.arrays.expression import Expr
 from etlpy.codegen import value as values
 from etlpy.codegen.value import Value
-from etlpy.graph.dtypes import BOOL, arithmetic, is_bfloat16, is_float
+from etlpy.graph.dtypes import BOOL, arithmetic, is_bfloat16, is_inexact
 from etlpy.graph.operation import OperandType, Operation, Signature, common_dtype
 from etlpy.ops.declare import elementwise
 
@@ -66,13 +66,13 @@ def greater_equal(x: Value, y: Value) -> Value:
     return _compare(ge, x, y)
 
 
-@elementwise(np.equal, symbol="==")
+@elementwise(np.equal, symbol="==", takes_complex=True)
 def equal(x: Value, y: Value) -> Value:
     """`x == y`, element by element."""
     return _compare(eq, x, y)
 
 
-@elementwise(np.not_equal, symbol="!=")
+@elementwise(np.not_equal, symbol="!=", takes_complex=True)
 def not_equal(x: Value, y: Value) -> Value:
     """`x != y`, element by element."""
     return _compare(ne, x, y)
@@ -94,7 +94,7 @@ def _where_types(_: OperandType, *choices: OperandType) -> Signature:
     return BOOL, *[common_dtype(*choices)] * 3
 
 
-@elementwise(_where_types)
+@elementwise(_where_types, takes_complex=True)
 def where(condition: Value, x: Value, y: Value) -> Value:
     """`x` where `condition` holds, and `y` elsewhere."""
     return values.where(condition, x, y)
@@ -144,10 +144,10 @@ def clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Expr:
     """`abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
-    a, b, rtol, atol = (x if type(x) in (int, float) else shared(x) for x in (a, b, rtol, atol))
+    a, b, rtol, atol = (x if type(x) in PYTHON_NUMBERS else shared(x) for x in (a, b, rtol, atol))
     if not isinstance(b, Expr):
-        b = float(b)
-    elif not is_float(b.dtype):
+        b = float(b) if type(b) is int else b
+    elif not is_inexact(b.dtype):
         b = b.astype(float)
     close = less_equal(abs(a - b), atol + rtol * abs(b)) & (abs(b) < inf) | (a == b)
     return close | (a != a) & (b != b) if equal_nan else close

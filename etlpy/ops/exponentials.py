@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from etlpy.codegen.maths import exponential, logarithm
+from etlpy.codegen.complex import Complex
+from etlpy.codegen.maths import complexes, exponential, logarithm
 from etlpy.codegen.maths.floats import LN2
 from etlpy.codegen.value import Value, greater, where
 from etlpy.graph.operation import like
@@ -22,10 +23,10 @@ __all__ = [
 ]
 
 
-@elementwise(np.exp, cost=14)
+@elementwise(np.exp, cost=14, takes_complex=True)
 def exp(x: Value) -> Value:
     """`e ** x`."""
-    return exponential.exp(x)
+    return complexes.exp(x) if isinstance(x, Complex) else exponential.exp(x)
 
 
 @elementwise(np.exp2, cost=14)
@@ -40,10 +41,10 @@ def expm1(x: Value) -> Value:
     return exponential.expm1(x)
 
 
-@elementwise(np.log, cost=18)
+@elementwise(np.log, cost=18, takes_complex=True)
 def log(x: Value) -> Value:
     """The natural logarithm."""
-    return logarithm.log(x)
+    return complexes.log(x) if isinstance(x, Complex) else logarithm.log(x)
 
 
 @elementwise(np.log2, cost=18)

@@ -1,6 +1,7 @@
 """The sign, class, fields and neighbours of floats."""
 
 from collections.abc import Callable
+from functools import partial
 from math import inf, nan
 from typing import Any
 
@@ -10,12 +11,14 @@ from etlpy.arrays.assignment import assign
 from etlpy.arrays.building import shared, unary_builder
 from etlpy.arrays.dispatch import LAZY_UFUNCS
 from etlpy.arrays.expression import Expr
+from etlpy.codegen.complex import Complex
 from etlpy.codegen.maths import floats
 from etlpy.codegen.value import Value, intrinsic, matched, where
-from etlpy.graph.dtypes import BOOL, FLOAT16, INT32, arithmetic, is_bfloat16, is_float
+from etlpy.graph.dtypes import BOOL, FLOAT16, INT32, arithmetic, is_bfloat16, is_inexact
 from etlpy.graph.operation import OperandType, Operation, Signature, like
 from etlpy.ops import comparison
 from etlpy.ops.arithmetic import astype
+from etlpy.ops.complexes import partwise
 from etlpy.ops.declare import Function, elementwise
 
 __all__ = [
@@ -70,21 +73,25 @@ def heaviside(x: Value, at_zero: Value) -> Value:
     return where(x == 0, at_zero, where(x != x, x, (x > 0).astype(x.dtype)))
 
 
-@elementwise(np.isnan)
+@elementwise(np.isnan, takes_complex=True)
 def isnan(x: Value) -> Value:
     """Whether `x` is NaN."""
     return x != x
 
 
-@elementwise(np.isinf, cost=2)
+@elementwise(np.isinf, cost=2, takes_complex=True)
 def isinf(x: Value) -> Value:
     """Whether `x` is infinite."""
+    if isinstance(x, Complex):
+        return (abs(x.real) == inf) | (abs(x.imag) == inf)
     return abs(x) == inf if x.dtype.kind == "f" else x.code.constant(False, BOOL, x.lanes)
 
 
-@elementwise(np.isfinite, cost=2)
+@elementwise(np.isfinite, cost=2, takes_complex=True)
 def isfinite(x: Value) -> Value:
     """Whether `x` is neither infinite nor NaN."""
+    if isinstance(x, Complex):
+        return (abs(x.real) < inf) & (abs(x.imag) < inf)
     return abs(x) < inf if x.dtype.kind == "f" else x.code.constant(True, BOOL, x.lanes)
 
 
@@ -93,8 +100,17 @@ def nan_to_num(
 ) -> Expr:
     """`x` with NaN replaced, and infinities too: by default, with the largest finite numbers."""
     x = shared(x)
-    if not is_float(x.dtype):
+    if not is_inexact(x.dtype):
         return x.astype(x.dtype) if copy else x
+    replace = partial(_with_finite_values, nan=nan, posinf=posinf, neginf=neginf)
+    result = partwise(replace, x) if x.dtype.kind == "c" else replace(x)
+    if copy:
+        return result
+    assign(x, result)
+    return x
+
+
+def _with_finite_values(x: Expr, nan: Any, posinf: Any, neginf: Any) -> Expr:
     largest = np.nextafter(x.dtype.type(inf), x.dtype.type(0))
     result = x
     for found, replacement in (
@@ -103,10 +119,7 @@ def nan_to_num(
         (x == -inf, -largest if neginf is None else neginf),
     ):
         result = comparison.where(found, astype(replacement, x.dtype), result)
-    if copy:
-        return result
-    assign(x, result)
-    return x
+    return result
 
 
 @elementwise(np.nextafter, widens=False, cost=12)

@@ -9,6 +9,7 @@ from etlpy.arrays.dispatch import LAZY_FUNCTIONS
 from etlpy.ops import (
     arithmetic,
     comparison,
+    complexes,
     floating,
     indexing,
     joining,
@@ -21,6 +22,7 @@ from etlpy.ops import (
 _NAMESAKES = {
     arithmetic: ["astype"],
     comparison: ["where", "clip", "isclose"],
+    complexes: ["real", "imag", "angle"],
     creation: ["empty_like", "zeros_like", "ones_like", "full_like"],
     floating: ["nan_to_num"],
     rounding: ["round", "around"],

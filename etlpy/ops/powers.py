@@ -10,7 +10,8 @@ import numpy as np
 
 from etlpy.arrays.building import Adopt, binary_builder, shared
 from etlpy.arrays.expression import Expr
-from etlpy.codegen.maths import powers
+from etlpy.codegen.complex import Complex
+from etlpy.codegen.maths import complexes, powers
 from etlpy.codegen.value import Value, intrinsic, where
 from etlpy.graph.dtypes import BOOL
 from etlpy.graph.node import SCALAR, Node, apply
@@ -33,9 +34,9 @@ __all__ = [
 
 # The scalar exponents that get code of their own, each with its cost.
 _SHORTCUTS: dict[Any, tuple[Callable[[Value], Value], int]] = {
-    -1: (lambda x: 1 / x, 6),
+    -1: (lambda x: x.reciprocal() if isinstance(x, Complex) else 1 / x, 6),
     0: (lambda x: x.constant(1), 0),
-    0.5: (lambda x: intrinsic("sqrt", x), 8),
+    0.5: (lambda x: complexes.sqrt(x) if isinstance(x, Complex) else intrinsic("sqrt", x), 8),
     1: (lambda x: x, 0),
     2: (lambda x: x * x, 1),
     3: (lambda x: x * x * x, 2),
@@ -63,7 +64,7 @@ def _no_negative_exponent(node: Node) -> tuple[Node, Callable[[], Exception]] | 
 @cache
 def _specialised(operation: Operation, exponent: float) -> Operation:
     """The same operation, priced as its shortcut so that threading and fusion judge it fairly."""
-    return replace(operation, cost=_SHORTCUTS[exponent][1])
+    return replace(operation, cost=_SHORTCUTS[exponent][1], takes_complex=True)
 
 
 def _power_builder(operation: Operation, adopt: Adopt = shared) -> Function:
@@ -81,7 +82,7 @@ def _power_builder(operation: Operation, adopt: Adopt = shared) -> Function:
         else:
             is_scalar = isinstance(y, Expr) and y.node.operation is SCALAR
             number, result = y.leaves[0].argument if is_scalar else 0, general(x, y)
-        if number < 0 and result.node.dtype.kind == "i":
+        if result.node.dtype.kind == "i" and number < 0:
             raise _negative_power()
         return result
 
@@ -104,15 +105,17 @@ def float_power(x: Value, y: Value) -> Value:
     return powers.power(x, y)
 
 
-@elementwise(np.square)
+@elementwise(np.square, takes_complex=True)
 def square(x: Value) -> Value:
     """`x * x`."""
     return x * x
 
 
-@elementwise(np.reciprocal, cost=6)
+@elementwise(np.reciprocal, cost=6, takes_complex=True)
 def reciprocal(x: Value) -> Value:
     """`1 / x` in the dtype of `x`, so truncated for integers."""
+    if isinstance(x, Complex):
+        return x.reciprocal()
     if x.dtype.kind == "f":
         return 1 / x
     if x.dtype.kind == "u":

@@ -101,11 +101,11 @@ def _types(*types: Any, dtype: DType | None = None, **_: Any) -> Signature:
     return (*folded, folded[-1])
 
 
-def _declare(name: str, fold: Fold) -> Operation:
+def _declare(name: str, fold: Fold, takes_complex: bool = False) -> Operation:
     def shape_rule(*shapes: Shape, dtype: DType | None = None, **parameters: Any) -> Shape:
         return _reduced_shape(*shapes, **parameters) if "axes" in parameters else shapes[0]
 
-    return Operation(name, _types, shape_rule, fold=fold, family="sum")
+    return Operation(name, _types, shape_rule, fold=fold, family="sum", takes_complex=takes_complex)
 
 
 def _extreme(dtype: DType, sign: int) -> float:
@@ -154,14 +154,19 @@ def _add(old: State, new: State) -> State:
     return [old[0] + new[0]]
 
 
+def _negative_zero(dtype: DType) -> tuple[Any]:
+    """Adding it changes nothing, not even the sign of a zero."""
+    return (complex(-0.0, -0.0) if dtype.kind == "c" else -0.0,)
+
+
 def _multiply(old: State, new: State) -> State:
     return [old[0] * new[0]]
 
 
-_SUM = _declare("sum", Fold(lambda _: (0,), _add, compensated=True))
-_PROD = _declare("prod", Fold(lambda _: (1,), _multiply, ordered=True))
-_CUMSUM = _declare("cumsum", Fold(lambda _: (-0.0,), _add))
-_CUMPROD = _declare("cumprod", Fold(lambda _: (1,), _multiply))
+_SUM = _declare("sum", Fold(lambda _: (0,), _add, compensated=True), takes_complex=True)
+_PROD = _declare("prod", Fold(lambda _: (1,), _multiply, ordered=True), takes_complex=True)
+_CUMSUM = _declare("cumsum", Fold(_negative_zero, _add), takes_complex=True)
+_CUMPROD = _declare("cumprod", Fold(lambda _: (1,), _multiply), takes_complex=True)
 _MIN, _MAX = _declare("min", _extreme_fold(-1)), _declare("max", _extreme_fold(1))
 _NANMIN = _declare("nanmin", _extreme_fold(-1, skips_nan=True))
 _NANMAX = _declare("nanmax", _extreme_fold(1, skips_nan=True))

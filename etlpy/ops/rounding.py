@@ -9,6 +9,7 @@ import numpy as np
 from etlpy.arrays.building import shared
 from etlpy.arrays.expression import Expr
 from etlpy.codegen.value import Value, intrinsic
+from etlpy.ops.complexes import partwise
 from etlpy.ops.declare import elementwise
 
 __all__ = ["floor", "ceil", "trunc", "rint", "round", "around"]
@@ -48,6 +49,8 @@ def rint(x: Value) -> Value:
 def round(x: Any, decimals: int = 0) -> Expr:
     """`x` scaled by a power of ten, rounded with `rint` and scaled back, as in NumPy."""
     x, decimals = shared(x), index(decimals)
+    if x.dtype.kind == "c":
+        return partwise(lambda part: round(part, decimals), x)
     is_integer = x.dtype.kind in "iu"
     if decimals >= 0 and is_integer:
         return +x

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from etlpy.arrays.building import shared
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.errors import ShapeError
-from etlpy.graph.dtypes import FLOAT64, DType, arithmetic, is_bfloat16, is_float
+from etlpy.graph.dtypes import FLOAT64, DType, arithmetic, is_bfloat16, is_inexact, part_of
 from etlpy.memory.leaves import Total
 from etlpy.ops import reductions
 from etlpy.ops.arithmetic import sqrt
@@ -48,7 +48,7 @@ def var(
     keepdims: bool = False,
 ) -> Expr:
     """The variance, from the deviations from the mean, divided by their number less `ddof`."""
-    return _as(_variance(x, axis, dtype, ddof, keepdims), _floating(x, dtype))
+    return _as(_variance(x, axis, dtype, ddof, keepdims), _spread_dtype(x, dtype))
 
 
 @method
@@ -62,7 +62,7 @@ def std(
     keepdims: bool = False,
 ) -> Expr:
     """The square root of `var`."""
-    return _as(sqrt(_variance(x, axis, dtype, ddof, keepdims)), _floating(x, dtype))
+    return _as(sqrt(_variance(x, axis, dtype, ddof, keepdims)), _spread_dtype(x, dtype))
 
 
 @reduction
@@ -98,9 +98,9 @@ def norm(x: Any, ord: float | None = None, axis: Axis = None, keepdims: bool = F
         )
     # NumPy's norm does not know bfloat16 for a float.
     result = FLOAT64 if is_bfloat16(x.dtype) else _floating(x, None)
-    wide = _as(x, arithmetic(result))
+    wide, result = _as(x, arithmetic(result)), part_of(result)
     if ord is None or ord == 2:
-        return _as(sqrt(_sum(wide * wide, axis, keepdims=keepdims)), result)
+        return _as(sqrt(_sum(_squared_magnitude(wide), axis, keepdims=keepdims)), result)
     if ord in (inf, -inf):
         return _as((_max if ord > 0 else _min)(abs(wide), axis, keepdims=keepdims), result)
     if ord == 0:
@@ -144,11 +144,21 @@ def dot(a: Any, b: Any) -> Expr:
 
 def _variance(x: Expr, axis: Axis, dtype: DTypeLike | None, ddof: float, keepdims: bool) -> Expr:
     deviation = x - lazily(mean)(x, axis, arithmetic(_floating(x, dtype)), keepdims=True)
-    return _sum(deviation * deviation, axis, keepdims=keepdims) / max(_count(x, axis) - ddof, 0)
+    return _sum(_squared_magnitude(deviation), axis, keepdims=keepdims) / max(
+        _count(x, axis) - ddof, 0
+    )
 
 
 def _floating(x: Expr, dtype: DTypeLike | None) -> DType:
-    return np.dtype(dtype) if dtype is not None else x.dtype if is_float(x.dtype) else FLOAT64
+    return np.dtype(dtype) if dtype is not None else x.dtype if is_inexact(x.dtype) else FLOAT64
+
+
+def _spread_dtype(x: Expr, dtype: DTypeLike | None) -> DType:
+    return part_of(_floating(x, None)) if dtype is None else np.dtype(dtype)
+
+
+def _squared_magnitude(x: Expr) -> Expr:
+    return (x * x.conj()).real if x.dtype.kind == "c" else x * x
 
 
 def _count(x: Expr, axis: Axis) -> int:
@@ -162,7 +172,7 @@ def _tally(condition: Expr, axis: Axis, keepdims: bool) -> Expr:
 
 
 def _without_nan(x: Expr) -> Expr:
-    return where(x == x, x, 0) if is_float(x.dtype) else x
+    return where(x == x, x, 0) if is_inexact(x.dtype) else x
 
 
 def _as(x: Expr, dtype: DType) -> Expr:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from etlpy.arrays.building import ramp, shared
 from etlpy.arrays.expression import Expr
-from etlpy.graph.dtypes import FLOAT64
+from etlpy.graph.dtypes import FLOAT64, is_inexact, part_of
 from etlpy.ops.comparison import one_if
 from etlpy.ops.rearrangements import of_rank
 
@@ -27,11 +29,11 @@ def amean(x: Any) -> Expr:
 
 
 def stddev(x: Any, mean: Any = None) -> Expr:
-    """The root mean square deviation from `mean`, or from the mean, computed in float64."""
+    """The root mean square deviation from `mean`, or from the mean, in double precision."""
     source = shared(x)
-    wide = source.astype(FLOAT64)
-    spread = wide.std() if mean is None else ((wide - mean) ** 2).mean() ** 0.5
-    return spread.astype(source.dtype) if source.dtype.kind == "f" else spread
+    wide = source.astype(np.promote_types(source.dtype, FLOAT64))
+    spread = wide.std() if mean is None else (abs(wide - mean) ** 2).mean() ** 0.5
+    return spread.astype(part_of(source.dtype)) if is_inexact(source.dtype) else spread
 
 
 def max_index(x: Any) -> Expr:

@@ -18,6 +18,12 @@ def cos(x: Value) -> Value:
     return _sine(quadrant + 1, r)
 
 
+def sincos(x: Value) -> tuple[Value, Value]:
+    """The sine and the cosine, which share the reduction and both polynomials."""
+    quadrant, r = quadrants.reduce(abs(x))
+    return flip_sign(_sine(quadrant, r), x), _sine(quadrant + 1, r)
+
+
 def _sine(quadrant: Value, r: Value) -> Value:
     square = r * r
     cosine = multiply_add(polynomial(square, coefficients.COS), square, 1)

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from etlpy.codegen.work import LibraryCall, Work
+from etlpy.graph.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
 from etlpy.memory.addresses import array_at
+
+DTYPES = (FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
 
 # As a decorator it costs a third of what it does as a block.
 _matmul = np.errstate(all="ignore")(np.matmul)

@@ -6,10 +6,11 @@ from contextlib import AbstractContextManager
 
 from llvmlite import ir
 
+from etlpy.codegen.complex import Complex
 from etlpy.codegen.emitter import Emitter, type_suffix
 from etlpy.codegen.kernel import Template
 from etlpy.codegen.value import Operand, Value, llvm_constant, llvm_type
-from etlpy.graph.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType
+from etlpy.graph.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType, part_of
 from etlpy.targets.cpu import avx512
 from etlpy.targets.cpu.host import Processor
 
@@ -46,6 +47,8 @@ class CpuEmitter(Emitter):
         alignment: int = 1,
         count: Value | None = None,
     ) -> Value:
+        if dtype.kind == "c":
+            return super().load(base, offset, dtype, lanes, alignment, count)
         if count is None or lanes == 1:
             return super().load(base, offset, dtype, lanes, alignment)
         zeros = self.constant(0, dtype, lanes)
@@ -59,7 +62,9 @@ class CpuEmitter(Emitter):
         alignment: int = 1,
         count: Value | None = None,
     ) -> None:
-        if count is None or value.lanes == 1:
+        if isinstance(value, Complex):
+            super().store(base, offset, value, alignment, count)
+        elif count is None or value.lanes == 1:
             super().store(base, offset, value, alignment)
         else:
             self._masked_write("store", self.pointer(base, offset, value.ir.type), value, count)
@@ -69,6 +74,9 @@ class CpuEmitter(Emitter):
     ) -> Value:
         if offsets.lanes == 1:
             return self.load(base, offsets, dtype)
+        if dtype.kind == "c":
+            part, starts = part_of(dtype), (base, base + dtype.itemsize // 2)
+            return Complex(*(self.gather(each, offsets, part, 1, count) for each in starts))
         zeros = self.constant(0, dtype, offsets.lanes)
         return self._masked_read("gather", self._pointers(base + offsets, dtype), zeros, count)
 
@@ -77,10 +85,15 @@ class CpuEmitter(Emitter):
     ) -> None:
         if offsets.lanes == 1:
             self.store(base, offsets, value)
+        elif isinstance(value, Complex):
+            self.scatter(base, offsets, value.real, 1, count)
+            self.scatter(base + value.real.dtype.itemsize, offsets, value.imag, 1, count)
         else:
             self._masked_write("scatter", self._pointers(base + offsets, value.dtype), value, count)
 
     def stream(self, base: Value, offset: Operand, value: Value) -> None:
+        if isinstance(value, Complex):
+            value = value.interleaved()
         pointer = self.pointer(base, offset, value.ir.type)
         alignment = min(value.lanes * value.dtype.itemsize, self.processor.vector_bytes)
         with self.either(self.streaming) as (bypass, keep):

@@ -59,7 +59,10 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     *mapped, left, right = layouts
     shape, depth = layouts[0].shape, work.factors.depth
     size = arithmetic(work.product_dtype).itemsize
-    rows, vectors, lanes = _tile_shape(shape[-2], shape[-1], size) if vectorised else (1, 1, 1)
+    parts = 2 if work.product_dtype.kind == "c" else 1
+    rows, vectors, lanes = (
+        _tile_shape(shape[-2], shape[-1], size, parts) if vectorised else (1, 1, 1)
+    )
     width = vectors * lanes
     packed = (
         lanes > 1
@@ -74,7 +77,7 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
         *(Access.along(left, -1), right_access, packed),
     )
     vector_count = prod(shape[:-1]) * ceil_divide(shape[-1], lanes)
-    nanoseconds = vector_count * (depth + 4 + work.program.cost) / 5
+    nanoseconds = vector_count * (depth * parts**2 + 4 + work.program.cost) / 5
     thread_count = threads.threads_for(nanoseconds, work.parallel)
     tiling = tile(shape, (1, rows, width), thread_count)
     sizes = Sizes(tiling, tuple(layout.strides for layout in layouts), depth)
@@ -84,13 +87,15 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     return CpuRoutine(summary, kernel, tasks, min(thread_count, tasks), nanoseconds)
 
 
-def _tile_shape(rows: int, columns: int, size: int) -> tuple[int, int, int]:
+def _tile_shape(rows: int, columns: int, size: int, parts: int) -> tuple[int, int, int]:
     """The rows, vectors and lanes of the largest tile that fits and covers the matrix evenly."""
     processor = host.processor()
-    lanes = min(processor.vector_bytes // size, ceil_power_of_two(columns))
-    vectors = _even_share(ceil_divide(columns, lanes), processor.vector_registers // 8)
+    # Each part of a complex vector fills a register.
+    registers = processor.vector_registers // parts
+    lanes = min(processor.vector_bytes * parts // size, ceil_power_of_two(columns))
+    vectors = _even_share(ceil_divide(columns, lanes), registers // 8)
     # The registers also hold a row of the panel and one element of the left matrix.
-    fitting = (processor.vector_registers - 1) // vectors - 1
+    fitting = (registers - 1) // vectors - 1
     return _even_share(rows, min(fitting, _MOST_ROWS)), vectors, lanes
 
 

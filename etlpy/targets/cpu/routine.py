@@ -77,7 +77,7 @@ class CpuRoutine:
         words = [*job, seats, worker, *self.kernel.size_words]
         header = struct.pack(f"{len(words)}q", *words)
         pack = struct.Struct(self.kernel.operand_format).pack
-        return lambda operands: launch(header + pack(*operands))
+        return self.kernel.runner(lambda operands: launch(header + pack(*operands)))
 
 
 @lru_cache(thresholds.CACHE_ENTRIES)

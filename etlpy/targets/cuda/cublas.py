@@ -10,12 +10,17 @@ from typing import Any
 from etlpy.codegen.tile import with_merged_batch
 from etlpy.codegen.work import LibraryCall, Runner, Work
 from etlpy.driver import INSTALL_HINT, gpu
-from etlpy.graph.dtypes import FLOAT16, FLOAT32, FLOAT64
-
-DTYPES = (FLOAT16, FLOAT32, FLOAT64)
+from etlpy.graph.dtypes import COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, part_of
 
 # cudaDataType_t and cublasComputeType_t. These compute types never fall to TF32.
-_TYPES = {FLOAT16: (2, 68), FLOAT32: (0, 68), FLOAT64: (1, 70)}
+_TYPES = {
+    FLOAT16: (2, 68),
+    FLOAT32: (0, 68),
+    FLOAT64: (1, 70),
+    COMPLEX64: (4, 68),
+    COMPLEX128: (5, 70),
+}
+DTYPES = tuple(_TYPES)
 _DEFAULT_ALGORITHM = -1
 # Keeps the partial sums of float16 products in float32.
 _NO_REDUCED_PRECISION_REDUCTION = 16
@@ -56,8 +61,9 @@ def _runner(work: Work) -> Runner:
     first, second, result = (layouts[i].transposed() if by_rows else layouts[i] for i in order)
     *outer, batch, rows, columns = result.shape
     data_type, compute_type = _TYPES[result.dtype]
-    scalar = ctypes.c_double if result.dtype == FLOAT64 else ctypes.c_float
-    one, zero = scalar(1), scalar(0)
+    # A real product reads only the first part of these.
+    scalar = (ctypes.c_double if part_of(result.dtype) == FLOAT64 else ctypes.c_float) * 2
+    one, zero = scalar(1, 0), scalar(0, 0)
 
     transposes, descriptions = [], []
     for layout in (first, second, result):

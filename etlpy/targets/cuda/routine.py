@@ -27,9 +27,10 @@ class CudaRoutine:
     def load(self) -> Runner:
         kernel, blocks = self.kernel, ceil_divide(self.threads, BLOCK_THREADS)
         function = _function(kernel.template)
-        return gpu().launcher(
+        launch = gpu().launcher(
             function, blocks, BLOCK_THREADS, kernel.size_words, kernel.operand_format
         )
+        return kernel.runner(launch)
 
 
 @lru_cache(thresholds.CACHE_ENTRIES)

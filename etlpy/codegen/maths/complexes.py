@@ -1,0 +1,60 @@
+"""Functions of a complex number, with the special values and branch cuts of C99, as in NumPy."""
+
+from math import inf
+
+from etlpy.codegen.complex import Complex
+from etlpy.codegen.maths import exponential, logarithm, powers, trigonometric
+from etlpy.codegen.maths.floats import LN2, Format, amend, copysign, fma, power_of_two
+from etlpy.codegen.value import Value, greater, intrinsic, lesser, where
+
+
+def exp(z: Complex) -> Value:
+    """exp(x) (cos y + i sin y)."""
+    sine, cosine = trigonometric.sincos(z.imag)
+    turn = Complex(cosine, sine)
+
+    def with_special_cases() -> Value:
+        # The product may be finite where exp(x) is not.
+        root = exponential.exp(z.real * 0.5)
+        result = turn.scaled(root).scaled(root)
+        is_aimless = (abs(z.real) == inf) & (sine != sine)
+        real = where(is_aimless, root, result.real)
+        imag = where(is_aimless & (root == 0), copysign(0, z.imag), result.imag)
+        return Complex(real, where(z.imag == 0, z.imag, imag))
+
+    is_usual = (z.real < Format.of(sine).bias * LN2) & (z.real > -inf)
+    return amend(turn.scaled(exponential.exp(z.real)), ~is_usual, with_special_cases)
+
+
+def sqrt(z: Complex) -> Complex:
+    """The larger part is sqrt((|x| + |z|) / 2), in which nothing cancels; the other follows."""
+    scaled, shift = _rescaled(z)
+    larger = intrinsic("sqrt", (abs(scaled.real) + powers.hypot(scaled.real, scaled.imag)) * 0.5)
+    larger *= power_of_two(shift * -0.5)
+    smaller = where(larger == 0, 0, abs(z.imag) / (larger + larger))
+    is_left, is_vertical = z.real < 0, abs(z.imag) == inf
+    real = where(is_vertical, inf, where(is_left, smaller, larger))
+    imag = where(is_vertical, inf, where(is_left, larger, smaller))
+    return Complex(real, copysign(imag, z.imag))
+
+
+def log(z: Complex) -> Complex:
+    """log(x*x + y*y) / 2 + i angle. The sum keeps its rounding errors, which count near |z| = 1."""
+    scaled, shift = _rescaled(z)
+    x, y = abs(scaled.real), abs(scaled.imag)
+    first, second = x * x, y * y
+    total = first + second
+    lost = greater(first, second) - total + lesser(first, second)
+    lost += fma(x, x, -first) + fma(y, y, -second)
+    # The quotient is NaN just where the logarithm is not finite, and any number will do there.
+    real = (logarithm.log(total) + greater(lost / total, -1)) * 0.5 - shift * LN2
+    real = where((x == inf) | (y == inf), inf, real)
+    return Complex(real, trigonometric.arctan2(z.imag, z.real))
+
+
+def _rescaled(z: Complex) -> tuple[Complex, Value]:
+    """`z * 2**shift`, whose square neither overflows nor underflows, and the even shift."""
+    bias = Format.of(z.real).bias
+    size, limit, step = abs(z.real) + abs(z.imag), 2.0 ** (bias // 3), (bias + 1) * 3 // 4
+    shift = where(size > limit, -step, where(size < 1 / limit, size.constant(step), 0))
+    return z.scaled(power_of_two(shift)), shift
