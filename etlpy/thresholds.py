@@ -34,8 +34,10 @@ CHUNK_ROWS = 24
 # The work that repays one more thread, in nanoseconds.
 THREAD_NANOSECONDS = 1200
 
-# The share of the last-level cache that a kernel must stream before its stores bypass the cache.
-STREAMING_CACHE_SHARE = 1.0
+# The share of the last-level cache from which a result is written past the cache.
+STREAMING_CACHE_SHARE = 0.5
+# And its shortest rows: their ends go through the cache, and mixing the two kinds of store is slow.
+STREAMING_ROW_BYTES = 4096
 
 # Multiply-adds in one matrix product from which the libraries beat etlpy's own kernels.
 BLAS_PRODUCT_SIZE = 400**3

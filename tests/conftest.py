@@ -14,6 +14,7 @@ from etlpy.evaluator.plan import plan_for
 SMALL_THRESHOLDS = {
     "THREAD_NANOSECONDS": 1e-3,
     "STREAMING_CACHE_SHARE": 0,
+    "STREAMING_ROW_BYTES": 0,
     "STORED_ELEMENTS": 1,
     "WRITE_LOG_REGIONS": 2,
 }

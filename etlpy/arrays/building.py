@@ -38,9 +38,6 @@ _OVERSIZED = Origin(
 # A scalar of one of these types adapts to the other operands (NEP 50).
 PYTHON_NUMBERS = (float, int, complex)
 
-# These need no range check.
-_FITS_EVERY_DTYPE = frozenset(range(128))
-
 _compose = lru_cache(thresholds.CACHE_ENTRIES)(compose)
 
 
@@ -146,7 +143,7 @@ def binary_builder(
         first: Node | type
         if isinstance(left, Expr):
             first, leaves, mask, time = left.parts
-        elif type(left) is float or (type(left) is int and left in _FITS_EVERY_DTYPE):
+        elif type(left) is float or type(left) is int:
             leaf = Scalar()
             leaf.argument = left
             first, leaves, mask, time = type(left), (leaf,), 0, LIVE
@@ -163,7 +160,7 @@ def binary_builder(
             else:
                 root, leaves = node_for(first, second), leaves + others
             mask |= bits
-        elif type(right) is float or (type(right) is int and right in _FITS_EVERY_DTYPE):
+        elif type(right) is float or type(right) is int:
             leaf = Scalar()
             leaf.argument = right
             root, leaves = node_for(first, type(right)), leaves + (leaf,)
@@ -172,6 +169,10 @@ def binary_builder(
 
         now = clock.now
         if root is None or time < now:
+            return general((left, right))
+        if (first is int and left not in root.integers) or (
+            type(right) is int and right not in root.integers
+        ):
             return general((left, right))
         result = Expr()
         result.parts = root, leaves + (Memo(),) if has_memo else leaves, mask, now

@@ -15,6 +15,8 @@ from operator import attrgetter
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+import numpy as np
+
 from etlpy import thresholds
 from etlpy.errors import ShapeError
 from etlpy.graph.affine import Index, broadcast_index
@@ -78,6 +80,13 @@ class Node:
         if self.operation.operand_index:
             return self.operation.operand_index(*shapes, **self.keywords)
         return tuple(broadcast_index(shape, len(self.shape)) for shape in shapes)
+
+    @memoised
+    def integers(self) -> range:
+        """The Python integers that its operands can all hold exactly as they are passed."""
+        limits = [np.iinfo(dtype) for dtype in self.signature[:-1] if dtype.kind in "iu"]
+        low = max([-(2**53), *(limit.min for limit in limits)])
+        return range(low, min([2**53, *(limit.max for limit in limits)]) + 1)
 
     @property
     def is_reduction(self) -> bool:

@@ -92,7 +92,7 @@ class View(Leaf):
 
     __slots__ = (
         *("storage", "node", "region", "mask", "writable", "written"),
-        *("name", "origin", "tensor", "__weakref__"),
+        *("name", "origin", "tensor", "slices", "__weakref__"),
     )
 
     def __init__(self, storage: Storage, address: int, node: Node, writable: bool = True) -> None:
@@ -105,6 +105,7 @@ class View(Leaf):
         self.written = 0
         self.name = self.origin = None
         self.tensor: Callable[[], Any] | None = None
+        self.slices: dict[object, Any] = {}
         storage.views.add(ref(self, storage.views.discard))
 
     @classmethod

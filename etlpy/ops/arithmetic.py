@@ -1,14 +1,18 @@
 """Arithmetic that is exact, or rounded once."""
 
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
-from etlpy.arrays.building import build
+from etlpy.arrays.building import unary_builder
 from etlpy.arrays.expression import Expr
 from etlpy.codegen.complex import Complex
 from etlpy.codegen.maths import complexes, powers
 from etlpy.codegen.value import Value, intrinsic
-from etlpy.graph.dtypes import native, supported
+from etlpy.graph.dtypes import DType, native, supported
 from etlpy.graph.structural import CAST
 from etlpy.ops.declare import elementwise
 
@@ -86,7 +90,12 @@ def conjugate(x: Value) -> Value:
 
 def astype(x: object, dtype: DTypeLike) -> Expr:
     """`x` converted to `dtype`, lazily."""
-    return build(CAST, (x,), (("dtype", native(supported(dtype))),))
+    return _converter(np.dtype(dtype))(x)
+
+
+@cache
+def _converter(dtype: DType) -> Callable[[Any], Expr]:
+    return unary_builder(CAST, (("dtype", native(supported(dtype))),))
 
 
 absolute, true_divide, conj, scale = abs, divide, conjugate, multiply

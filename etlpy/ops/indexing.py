@@ -17,13 +17,14 @@ from etlpy.evaluator.execution import assign_one
 from etlpy.graph.layout import CPU, Shape
 from etlpy.memory.addresses import Array
 from etlpy.memory.history import clock, record_write
-from etlpy.memory.leaves import Element, Origin
+from etlpy.memory.leaves import Element, Origin, View
 from etlpy.ops.comparison import where
 from etlpy.ops.declare import method
 
 __all__ = ["take", "nonzero"]
 
 _GATHERED = Origin("was gathered when it was indexed by an array", "index with slices")
+_KNOWN_SLICES = 32
 
 
 class _Slice(NamedTuple):
@@ -68,6 +69,8 @@ def nonzero(x: Any) -> tuple[Tensor, ...]:
 
 
 def _get_item(source: Expr, key: Any) -> Expr:
+    if type(source) is Tensor and (known := _known_slice(source.parts[1][0], key)) is not None:
+        return known
     parts = _basic(key)
     if parts is None:
         tensor = _in_memory(source)
@@ -84,7 +87,11 @@ def _set_item(target: Expr, key: Any, value: Any) -> None:
     if type(target) is not Tensor:
         target = writable(target)
     view = target.parts[1][0]
-    if key is not ...:
+    if key is ...:
+        pass
+    elif (known := _known_slice(view, key)) is not None:
+        view = known.parts[1][0]
+    else:
         parts = _basic(key)
         if parts is None:
             _scatter(target, key, value)
@@ -99,6 +106,32 @@ def _set_item(target: Expr, key: Any, value: Any) -> None:
     if time < clock.now:
         value.require_fresh()
     assign_one(node, leaves, view, time == LIVE)
+
+
+def _known_slice(view: View, key: Any) -> Tensor | None:
+    """A stencil takes the same slices at every step, so a view remembers its latest ones.
+
+    None unless the key is just slices, integers, None and `...`, and leaves some axis.
+    """
+    label: list[Any] = []
+    for part in key if type(key) is tuple else (key,):
+        if type(part) is slice:
+            label += part.start, part.stop, part.step, slice
+        elif type(part) is int or part is ... or part is None:
+            label.append(part)
+        else:
+            return None
+    try:
+        return view.slices[(*label,)]
+    except TypeError:
+        return None
+    except KeyError:
+        child = view.derive(select, _basic(key) or ())
+    if not child.node.shape:
+        return None
+    if len(view.slices) >= _KNOWN_SLICES:
+        view.slices.clear()
+    return view.slices.setdefault((*label,), Tensor(child))
 
 
 def _iterate(source: Expr) -> Iterator[Expr]:

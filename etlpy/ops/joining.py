@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from etlpy.arrays.building import build, ramp, shared
 from etlpy.arrays.expression import Expr, assigned_value
+from etlpy.arrays.remembering import remembered
 from etlpy.arrays.views import reshaped_copy
 from etlpy.errors import ShapeError
 from etlpy.graph.structural import CONCATENATE
@@ -41,6 +42,7 @@ def stack(arrays: Iterable[Any], axis: int = 0) -> Expr:
     return concatenate([expand_dims(part, axis) for part in parts], axis)
 
 
+@remembered
 def roll(x: Any, shift: Any, axis: Any = None) -> Expr:
     """Shifted along some axes, or flattened; what leaves one end enters at the other."""
     result = _copy(shared(x))
@@ -59,7 +61,13 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any 
     """Extended along each axis, by "constant", "edge", "wrap", "reflect" or "symmetric"."""
     if mode not in _PAD_MODES:
         raise ValueError(f"pad: no mode is called {mode!r}. Use one of {', '.join(_PAD_MODES)}.")
-    result = _copy(shared(x))
+    # The text tells apart constants that compare equal, such as 0.0 and -0.0.
+    return _padded(x, pad_width, mode, constant_values, repr(constant_values))
+
+
+@remembered
+def _padded(x: Expr, pad_width: Any, mode: str, constant_values: Any, _: str) -> Expr:
+    result = _copy(x)
     widths = np.broadcast_to(pad_width, (result.ndim, 2))
     if widths.dtype.kind not in "iu" or (widths < 0).any():
         raise ValueError(f"pad: the widths must be integers from 0 up, not {pad_width!r}.")
@@ -89,6 +97,7 @@ def _margin(x: Expr, axis: int, width: int, mode: str, value: Any) -> Expr:
     return _part(parts[0] if count == 1 else concatenate(parts, axis), axis, 0, width)
 
 
+@remembered
 def tile(x: Any, reps: Any) -> Expr:
     """The whole array, repeated so many times along each axis."""
     source, counts = shared(x), tuple(np.ravel(integers(reps)).tolist())
@@ -98,6 +107,7 @@ def tile(x: Any, reps: Any) -> Expr:
 
 
 @method
+@remembered
 def repeat(x: Any, repeats: Any, axis: int | None = None) -> Expr:
     """Each element repeated along an axis, or flattened. An array of counts gathers at once."""
     source = shared(x)
@@ -116,12 +126,14 @@ def _repeated(x: Expr, before: list[tuple[int, int]], after: list[tuple[int, int
     return reshaped_copy(spread, tuple(map(prod, after)))
 
 
+@remembered
 def tril(x: Any, k: int = 0) -> Expr:
     """Zero above the k-th diagonal of the last two axes."""
     source = shared(x)
     return where(_diagonal_number(source) <= k, source, source.dtype.type(0))
 
 
+@remembered
 def triu(x: Any, k: int = 0) -> Expr:
     """Zero below the k-th diagonal of the last two axes."""
     source = shared(x)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Sequence
-from functools import lru_cache, wraps
+from functools import wraps
 from math import inf
 from typing import Any, TypeVar, cast
 
@@ -12,18 +12,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from etlpy import thresholds
 from etlpy.arrays.assignment import assign
-from etlpy.arrays.building import build, ramp, shared
-from etlpy.arrays.expression import LIVE, Expr, at_once, expression_of
+from etlpy.arrays.building import build, ramp
+from etlpy.arrays.expression import Expr, at_once
+from etlpy.arrays.remembering import remembered
 from etlpy.codegen import value as values
 from etlpy.codegen.value import Value
 from etlpy.graph.dtypes import BOOL, INT64, DType, native, supported
 from etlpy.graph.layout import Layout, Shape
-from etlpy.graph.node import Node
 from etlpy.graph.operation import Fold, Operation, Signature, broadcast
-from etlpy.memory.history import clock
-from etlpy.memory.leaves import Leaf, Total
+from etlpy.memory.leaves import Total
 from etlpy.ops.declare import method
 from etlpy.ops.views import flatten, integers
 
@@ -36,38 +34,17 @@ Axis = int | tuple[int, ...] | None
 State = Sequence[Value]
 Reducer = TypeVar("Reducer", bound=Callable[..., Expr])
 
-# The most operations that one reduction adds to a graph.
-_ADDED_OPERATIONS = 32
-
 
 def reduction(lazy: Reducer) -> Reducer:
     """Make a public reduction of a function that builds one lazily, from an expression.
 
-    The graph that it builds is remembered, a scalar result is computed at once, and `out=` works.
-    The function itself stays available as `__wrapped__`.
+    A scalar result is computed at once, and `out=` works.
     """
-
-    @lru_cache(thresholds.CACHE_ENTRIES, typed=True)
-    def trace(node: Node, *arguments: Any, **options: Any) -> tuple[Node, tuple[Leaf, ...]]:
-        stand_ins = tuple(Leaf() for _ in range(node.slot_count))
-        result = lazy(expression_of(node, stand_ins, 1, LIVE), *arguments, **options)
-        assert result.leaves[: len(stand_ins)] == stand_ins
-        return result.node, result.leaves[len(stand_ins) :]
+    build_graph = remembered(lazy)
 
     @wraps(lazy)
-    def public(x: Any, *arguments: Any, out: Any = None, **options: Any) -> Any:
-        source = shared(x)
-        node, leaves, mask, time = source.parts
-        now = clock.now
-        if time < now or node.operation_count > thresholds.GRAPH_OPERATIONS - _ADDED_OPERATIONS:
-            result = lazy(source, *arguments, **options)
-        else:
-            try:
-                root, constants = trace(node, *arguments, **options)
-                result = expression_of(root, leaves + constants, mask, now)
-            except TypeError:
-                # An argument such as a list of axes cannot key the cache.
-                result = lazy(source, *arguments, **options)
+    def public(x: Any, *settings: Any, out: Any = None, **named: Any) -> Any:
+        result = build_graph(x, *settings, **named)
         if out is not None:
             assign(out, result)
             return out

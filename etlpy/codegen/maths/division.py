@@ -3,12 +3,12 @@
 from math import inf
 
 from etlpy.codegen.emitter import Variable
-from etlpy.codegen.maths.floats import Format, amend, copysign, fma, unsigned
-from etlpy.codegen.value import Value, intrinsic, matched, where
-from etlpy.graph.dtypes import FLOAT32, FLOAT64
+from etlpy.codegen.maths.floats import Format, copysign, fma, unsigned
+from etlpy.codegen.value import Value, greater, intrinsic, matched, where
+from etlpy.graph.dtypes import FLOAT32, FLOAT64, UINT64
 
-# Below this, a quotient of integers in float64 never rounds up to a whole number.
-_EXACT_DIVIDEND = 2**51
+# More than the four roundings of an estimate can make up.
+_SHORTFALL = 1 - 2.0**-50
 
 
 def floor_divide(x: Value, y: Value) -> Value:
@@ -75,24 +75,34 @@ def _opposes(rest: Value, divisor: Value) -> Value:
 
 
 def _integer_quotient(x: Value, y: Value, rounding: str) -> Value:
-    """Through floats, which have a vector division and never trap. Unspecified where `y` is 0."""
+    """Through a float reciprocal, which is vectorised, never traps, and for a scalar is hoisted.
+
+    Unspecified where `y` is 0.
+    """
+    if x.dtype.itemsize == 8:
+        return _long_quotient(x, y, rounding)
     real = FLOAT32 if x.dtype.itemsize <= 2 else FLOAT64
-    whole = intrinsic(rounding, x.astype(real) / y.astype(real))
+    dividend, divisor = x.astype(real), y.astype(real)
+    # Half a unit keeps a whole quotient clear of the reciprocal's rounding error.
+    nudge = copysign(dividend.constant(0.5), divisor if rounding == "floor" else dividend)
+    whole = intrinsic(rounding, (dividend + nudge) * (1 / divisor))
     # Unlike a conversion, this wraps the one quotient that overflows.
     rounder = whole.constant(Format.of(whole).rounder)
-    quotient = ((whole + rounder).bits - rounder.bits).astype(x.dtype)
-    if x.dtype.itemsize < 8:
-        return quotient
-    large = x >= _EXACT_DIVIDEND
-    if x.dtype.kind == "i":
-        large |= x <= -_EXACT_DIVIDEND
-    return amend(quotient, large, lambda: _machine_quotient(x, y, rounding))
+    return ((whole + rounder).bits - rounder.bits).astype(x.dtype)
 
 
-def _machine_quotient(x: Value, y: Value, rounding: str) -> Value:
+def _long_quotient(x: Value, y: Value, rounding: str) -> Value:
+    """Two estimates that fall short leave a remainder of less than twice the divisor."""
+    rest, divisor = unsigned(abs(x)), greater(unsigned(abs(y)), 1)
+    reciprocal = _SHORTFALL / divisor.astype(FLOAT64)
+    quotient = rest.constant(0)
+    for _ in range(2):
+        estimate = (rest.astype(FLOAT64) * reciprocal).astype(UINT64)
+        quotient, rest = quotient + estimate, rest - estimate * divisor
+    quotient = where(rest >= divisor, quotient + 1, quotient)
     if x.dtype.kind == "u":
-        return x // where(y == 0, 1, y)
-    quotient = where(y == -1, -x, x // where((y == 0) | (y == -1), 1, y))
+        return quotient
+    negative = -quotient
     if rounding == "floor":
-        quotient -= _opposes(x - quotient * y, y).astype(x.dtype)
-    return quotient
+        negative = where((rest == 0) | (rest == divisor), negative, ~quotient)
+    return where((x ^ y) < 0, negative, quotient).view(x.dtype)

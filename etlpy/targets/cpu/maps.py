@@ -68,7 +68,8 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
         if shape[-1] >= _ALIGNED_ROW_VECTORS * lanes and output.element_alignment == size:
             alignment = min(vector_bytes, _UNROLL * lanes * size)
             cache = host.last_level_cache_bytes() * thresholds.STREAMING_CACHE_SHARE
-            streaming = not work.in_place and _bytes_moved(layouts) > cache
+            is_long = shape[-1] * size >= thresholds.STREAMING_ROW_BYTES
+            streaming = is_long and not work.in_place and output.nbytes > cache
 
     nanoseconds = _estimate(work, layouts, lanes)
     thread_count = threads.threads_for(nanoseconds, work.parallel)
