@@ -39,17 +39,26 @@ def guarded(shape, dtype, at_end):
 
 
 def check_maps(dtype, at_end):
-    for length, step in product([*range(1, 70), 1001], [1, -1, 3]):
+    for length, step in product([*range(1, 70), 1001], [1, -1, 2, -3, 7]):
         x, y = (guarded([(length - 1) * abs(step) + 1], dtype, at_end)[::step] for _ in range(2))
         etl.assign(y, etl.where(etl.greater(x, 0), x, etl.multiply(x, x)))
         assert_same(y, np.where(x > 0, x, x * x))
 
 
 def check_bias(dtype, at_end):
-    for rows, columns in product([2, 37], [2, 3, 17, 33]):
+    for rows, columns in [*product([2, 37], [2, 3, 17, 33]), (6007, 3), (1100, 17)]:
         x, b, y = (guarded(s, dtype, at_end) for s in [(rows, columns), [columns], (rows, columns)])
         etl.assign(y, etl.bias_add_2d(x, b))
         assert_same(y, x + b)
+
+
+def check_transposes(dtype, at_end):
+    for rows, columns in [(5, 7), (19, 300), (300, 3)]:
+        x, y = guarded((columns, rows), dtype, at_end), guarded((rows, columns), dtype, at_end)
+        scale = guarded((rows, 1), dtype, at_end)
+        expected = x.T * scale + y
+        etl.assign(y, etl.multiply(x.T, scale) + etl.asarray(y))
+        assert_same(y, expected)
 
 
 def check_products(dtype, at_end):
@@ -97,7 +106,8 @@ def check_complex_strides():
 
 def check_this_processor(vector_bytes):
     assert f"{vector_bytes // 4} at a time" in str(etl.explain(etl.ones(999, "float32") + 1))
-    checks = [check_maps, check_bias, check_products, check_reductions, check_rows, check_joins]
+    maps = [check_maps, check_bias, check_transposes, check_joins]
+    checks = [*maps, check_products, check_reductions, check_rows]
     for check, at_end in product(checks, [False, True]):
         for dtype in ("int8", "float16", "float32", "float64"):
             check(dtype, at_end)

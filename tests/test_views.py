@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_same, sample, samples, tensors
+from support import LAYOUTS, assert_same, sample, samples, tensors
 
 import etlpy as etl
 
@@ -202,3 +202,29 @@ def test_a_view_prints_as_it_was_written():
 def test_mistakes_are_reported_where_they_are_written(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake(etl.zeros((4, 6)) + 1)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("shape", [(2, 1500, 3), (2, 300, 49), (3, 70, 290)])
+def test_short_rows_and_transposes_on_threads(shape, layout, small_thresholds):
+    arrays = samples(shape, shape[::-1], (shape[0], 1, shape[2]), (*shape[:2], 1))
+    a, b, row, column = map(LAYOUTS[layout], arrays)
+    x = etl.asarray(a)
+    assert_same(x + row, a + row)
+    assert_same(x * column, a * column)
+    assert_same(x - etl.asarray(b).T, a - b.T)
+
+
+def test_a_remembered_slice_sees_later_writes_and_goes_stale():
+    x = etl.arange(100)
+    earlier = x[1:3] + 0
+    for start in range(99):
+        x[start : start + 1] += 1
+    assert x[1:3].tolist() == [2, 3]
+    with pytest.raises(etl.StaleError):
+        earlier.eval()
+
+
+def test_pad_tells_equal_constants_apart():
+    for value in (0.0, -0.0):
+        assert_same(etl.pad(etl.ones(1), 1, constant_values=value), np.array([value, 1, value]))

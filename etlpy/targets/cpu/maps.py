@@ -8,7 +8,7 @@ from math import prod
 from typing import Generic, NamedTuple
 
 from etlpy import thresholds
-from etlpy.codegen.access import Access, Pattern, Place
+from etlpy.codegen.access import Pattern, Place
 from etlpy.codegen.emitter import Variable
 from etlpy.codegen.kernel import Kernel, Number, advanced
 from etlpy.codegen.mapping import Mapping, widest_element
@@ -16,71 +16,78 @@ from etlpy.codegen.value import Value, lesser
 from etlpy.codegen.work import Work, in_memory_order
 from etlpy.graph.layout import Layout
 from etlpy.targets.cpu import host, rows, threads
+from etlpy.targets.cpu.arranging import arrange, most_segment
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, leading_position, tile
 from etlpy.targets.cpu.staging import Panel, access_along
 
-# Two vectors at a time keep the pipelines full through a long chain of dependent instructions.
-_UNROLL = 2
+# Several vectors at a time keep the pipelines full through a chain of dependent instructions.
+_LONG_CHAIN_COST = 16
 # Threads split a row at multiples of this many elements, so that few cache lines have two owners.
 _COLUMN_GRANULE = 128
 # In a shorter row, aligning the stores costs more than it saves.
 _ALIGNED_ROW_VECTORS = 12
 _STRIP_COLUMNS = 256
-_FEWEST_TRANSPOSED = 5
-_MOST_BLOCK_SIDE = 16
+_MOST_STRIP_ROWS = 16
 
 
 class Design(NamedTuple):
     mapping: Mapping
     lanes: int
-    crossing: tuple[int, ...]
-    """The operands that are contiguous along the last loop but one, and are read transposed."""
+    unroll: int
+    transposed: tuple[int, ...]
+    periodic: tuple[int, ...]
 
 
 class Sizes(NamedTuple, Generic[Number]):
     tiling: Tiling[Number]
     strides: tuple[tuple[Number, ...], ...]
+    period: Number
+    segment: Number
     alignment: Number
     """What the first output's whole vectors are aligned to, in bytes."""
     streaming: Number
 
 
 def lower(work: Work, vectorised: bool) -> CpuRoutine:
-    layouts = in_memory_order(work)
-    vector_bytes = host.processor().vector_bytes
-    lanes = vector_bytes // widest_element(work) if vectorised else 1
+    processor = host.processor()
+    lanes = processor.vector_bytes // widest_element(work) if vectorised else 1
+    layouts, transposed, periodic, period, segment = arrange(
+        in_memory_order(work), len(work.outputs), lanes
+    )
     if lanes > 1 and rows.suits_short_rows(layouts, lanes):
         return rows.lower(_by_rows(work, layouts), vectorised)
-    layouts, crossing = (
-        _with_crossing_axis(layouts, len(work.outputs)) if lanes > 1 else (layouts, ())
-    )
     shape, output = layouts[0].shape, layouts[0]
-    accesses = [
-        Access(Pattern.CONTIGUOUS, layout.dtype) if number in crossing else access_along(layout, -1)
-        for number, layout in enumerate(layouts)
-    ]
+    accesses = [access_along(each, -2 if n in transposed else -1) for n, each in enumerate(layouts)]
+    is_long = work.program.cost >= _LONG_CHAIN_COST and processor.vector_registers >= 32
+    unroll = 4 if is_long else 2
 
     alignment, streaming = 1, False
     if lanes > 1 and accesses[0].pattern is Pattern.CONTIGUOUS:
         accesses[0] = accesses[0]._replace(may_stream=True)
         size = output.dtype.itemsize
         if shape[-1] >= _ALIGNED_ROW_VECTORS * lanes and output.element_alignment == size:
-            alignment = min(vector_bytes, _UNROLL * lanes * size)
-            cache = host.last_level_cache_bytes() * thresholds.STREAMING_CACHE_SHARE
-            is_long = shape[-1] * size >= thresholds.STREAMING_ROW_BYTES
-            streaming = is_long and not work.in_place and output.nbytes > cache
+            alignment = min(processor.vector_bytes, unroll * lanes * size)
+            streaming = not work.in_place and _is_beyond_cache(output)
 
     nanoseconds = _estimate(work, layouts, lanes)
     thread_count = threads.threads_for(nanoseconds, work.parallel)
-    tiling = tile(
-        shape, (_block_side(lanes) if crossing else 1, _COLUMN_GRANULE)[-len(shape) :], thread_count
-    )
-    sizes = Sizes(tiling, tuple(layout.strides for layout in layouts), alignment, int(streaming))
-    kernel = Kernel(_emit, Design(Mapping.of(work, accesses), lanes, crossing), sizes, layouts)
+    granules = _strip_rows(lanes) if transposed else 1, segment or _COLUMN_GRANULE
+    tiling = tile(shape, granules[-len(shape) :], thread_count)
+    strides = tuple(layout.strides for layout in layouts)
+    design = Design(Mapping.of(work, accesses), lanes, unroll, transposed, periodic)
+    sizes = Sizes(tiling, strides, period, segment, alignment, int(streaming))
     tasks = prod(tiling.counts)
     summary = f"loops over {shape}, {lanes} at a time" + ", bypassing the cache" * streaming
+    kernel = Kernel(_emit, design, sizes, layouts)
     return CpuRoutine(summary, kernel, tasks, min(thread_count, tasks), nanoseconds)
+
+
+def _is_beyond_cache(output: Layout) -> bool:
+    is_long = output.shape[-1] * output.dtype.itemsize >= thresholds.STREAMING_ROW_BYTES
+    return (
+        is_long and output.nbytes > host.last_level_cache_bytes() * thresholds.STREAMING_CACHE_SHARE
+    )
 
 
 def _by_rows(work: Work, layouts: Sequence[Layout]) -> Work:
@@ -89,26 +96,8 @@ def _by_rows(work: Work, layouts: Sequence[Layout]) -> Work:
     return replace(work, outputs=outputs, inputs=inputs, row_rank=rank - 1)
 
 
-def _with_crossing_axis(
-    layouts: list[Layout], first_input: int
-) -> tuple[list[Layout], tuple[int, ...]]:
-    """If gathered inputs are contiguous along another loop, make that the last but one."""
-    shape = layouts[0].shape
-    for axis in range(len(shape) - 1):
-        crossing = tuple(
-            number
-            for number, layout in enumerate(layouts[first_input:], first_input)
-            if access_along(layout, -1).is_gathered
-            and access_along(layout, axis).pattern is Pattern.CONTIGUOUS
-        )
-        if crossing and min(shape[axis], shape[-1]) >= _FEWEST_TRANSPOSED:
-            order = [*range(axis), *range(axis + 1, len(shape) - 1), axis, len(shape) - 1]
-            return [layout.permuted(order) for layout in layouts], crossing
-    return layouts, ()
-
-
-def _block_side(lanes: int) -> int:
-    return min(lanes, _MOST_BLOCK_SIDE)
+def _strip_rows(lanes: int) -> int:
+    return min(lanes, _MOST_STRIP_ROWS)
 
 
 def _bytes_moved(layouts: Sequence[Layout]) -> int:
@@ -127,12 +116,15 @@ def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[
     code.streaming = sizes.streaming != 0
     with code.tasks() as task:
         starts, stops = bounds(sizes.tiling, task)
-        if design.crossing:
+        if design.transposed:
             _emit_strips(code, design, sizes, operands, starts, stops)
         else:
             with leading_position(code, starts, stops) as leading:
                 places = design.mapping.places(operands, sizes.strides, [*leading, starts[-1]])
-                _emit_row(code, design, places, stops[-1], sizes.alignment)
+                if design.periodic:
+                    _emit_segments(code, design, sizes, places, stops[-1])
+                else:
+                    _emit_row(code, design, places, stops[-1], sizes.alignment)
     with code.when(code.streaming):
         code.builder.fence("seq_cst")
 
@@ -145,15 +137,15 @@ def _emit_strips(
     starts: list[Value],
     stops: list[Value],
 ) -> None:
-    """A few rows of each crossing operand are transposed onto the stack, and read there."""
-    side, accesses = _block_side(design.lanes), design.mapping.outputs + design.mapping.inputs
+    """A few rows of each transposed operand are transposed onto the stack, and read there."""
+    side, accesses = _strip_rows(design.lanes), design.mapping.outputs + design.mapping.inputs
     with (
         code.loop(starts[-1], stops[-1], _STRIP_COLUMNS) as left,
         code.loop(starts[-2], stops[-2], side) as top,
     ):
         right, bottom = lesser(left + _STRIP_COLUMNS, stops[-1]), lesser(top + side, stops[-2])
         strips = {}
-        for number in design.crossing:
+        for number in design.transposed:
             strides = sizes.strides[number]
             corner = advanced(operands[number], [*starts[:-2], top, left], strides)
             strips[number] = Panel(code, accesses[number].stored, side, _STRIP_COLUMNS)
@@ -165,10 +157,25 @@ def _emit_strips(
             _emit_row(code, design, places, right, sizes.alignment)
 
 
+def _emit_segments(
+    code: CpuEmitter, design: Design, sizes: Sizes[Value], places: list[Place], stop: Value
+) -> None:
+    """Each periodic operand is repeated on the stack, and read there segment by segment."""
+    accesses, panels = design.mapping.outputs + design.mapping.inputs, {}
+    for number in design.periodic:
+        panels[number] = Panel(code, accesses[number].stored, 1, most_segment(design.lanes))
+        panels[number].repeat(places[number].base, sizes.period, sizes.segment, design.lanes)
+    with code.loop(places[0].number, stop, sizes.segment) as start:
+        moved = [place.at(start) for place in places]
+        for number, panel in panels.items():
+            moved[number] = moved[number]._replace(base=panel.address(code.constant(0), -start))
+        _emit_row(code, design, moved, lesser(start + sizes.segment, stop), sizes.alignment)
+
+
 def _emit_row(
     code: CpuEmitter, design: Design, places: list[Place], stop: Value, alignment: Value
 ) -> None:
-    mapping, lanes, _ = design
+    mapping, lanes, unroll, *_ = design
     start = places[0].number
 
     def compute(index: Value, lanes: int, count: Value | None = None) -> None:
@@ -187,7 +194,7 @@ def _emit_row(
         with code.loop(column.value, masked_until.value, lanes) as index:
             compute(index, lanes, lesser(masked_until.value - index, lanes))
         column.value = masked_until.value
-        with code.repeat(lambda: column.value + _UNROLL * lanes <= stop):
-            compute(column.value, _UNROLL * lanes)
-            column.value += _UNROLL * lanes
+        with code.repeat(lambda: column.value + unroll * lanes <= stop):
+            compute(column.value, unroll * lanes)
+            column.value += unroll * lanes
         masked_until.value = stop

@@ -1,4 +1,4 @@
-"""Operands whose vectors would need a gather or a scatter, and how the CPU avoids those."""
+"""How the CPU avoids gathers: shuffles for short steps, and contiguous copies on the stack."""
 
 from __future__ import annotations
 
@@ -41,3 +41,10 @@ class Panel:
             block = [code.load(line, top * size, self._dtype, side, 1, count) for line in lines]
             for offset, vector in enumerate(transpose(block)):
                 code.store(self.address(top + offset, left), 0, vector)
+
+    def repeat(self, source: Value, period: Value, length: Value, lanes: int) -> None:
+        """Fill the first row with copies of `period` elements. It is overrun by up to a vector."""
+        code, size = self._code, self._dtype.itemsize
+        with code.loop(0, length, period) as start, code.loop(0, period, lanes) as index:
+            vector = code.load(source, index * size, self._dtype, lanes, 1, period - index)
+            code.store(self._memory, (start + index) * size, vector)

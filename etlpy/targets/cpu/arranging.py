@@ -1,0 +1,90 @@
+"""Arranges an element-wise pass so that its innermost loop is long and contiguous."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from etlpy.codegen.access import Pattern
+from etlpy.codegen.kernel import ceil_divide
+from etlpy.graph.layout import Layout
+from etlpy.targets.cpu.staging import access_along
+
+# Fewer rows or columns than this fill too little of a transposed block.
+_FEWEST_TRANSPOSED = 5
+# A row of fewer vectors loses much to its masked tail and its unaligned stores.
+_SHORT_ROW_VECTORS = 8
+_FEWEST_SEGMENT_VECTORS = 32
+_FEWEST_SEGMENTS = 8
+# Each staged input takes tens of kilobytes of stack.
+_MOST_STAGED = 8
+
+
+class Arrangement(NamedTuple):
+    """The operands over their loops. Staged inputs are read from contiguous copies on the stack."""
+
+    layouts: Sequence[Layout]
+    transposed: tuple[int, ...] = ()
+    """The inputs that are contiguous along the last loop but one."""
+    periodic: tuple[int, ...] = ()
+    """The inputs that start again after `period` elements of the last loop, such as a bias."""
+    period: int = 0
+    segment: int = 0
+    """A multiple of both the period and the lanes."""
+
+
+def arrange(layouts: Sequence[Layout], first_input: int, lanes: int) -> Arrangement:
+    inputs = dict(enumerate(layouts[first_input:], first_input))
+    if lanes == 1 or len(layouts[0].shape) == 1:
+        return Arrangement(layouts)
+    return (
+        _transposing(layouts, inputs) or _repeating(layouts, inputs, lanes) or Arrangement(layouts)
+    )
+
+
+def most_segment(lanes: int) -> int:
+    """More elements than any segment has, by at least a vector."""
+    return lanes * (_FEWEST_SEGMENT_VECTORS + _SHORT_ROW_VECTORS * lanes)
+
+
+def _transposing(layouts: Sequence[Layout], inputs: dict[int, Layout]) -> Arrangement | None:
+    shape = layouts[0].shape
+    gathered = [number for number, each in inputs.items() if access_along(each, -1).is_gathered]
+    for axis in range(len(shape) - 1):
+        found = tuple(number for number in gathered if _is_contiguous(inputs[number], axis))
+        if found and min(shape[axis], shape[-1]) >= _FEWEST_TRANSPOSED:
+            order = [*range(axis), *range(axis + 1, len(shape) - 1), axis, -1]
+            return Arrangement(
+                [layout.permuted(order) for layout in layouts], transposed=found[:_MOST_STAGED]
+            )
+    return None
+
+
+def _repeating(
+    layouts: Sequence[Layout], inputs: dict[int, Layout], lanes: int
+) -> Arrangement | None:
+    """Join short rows into one, if only inputs that are the same in each row keep them apart."""
+    *leading, rows, period = layouts[0].shape
+    apart = tuple(
+        n for n, each in enumerate(layouts) if each.strides[-2] != period * each.strides[-1]
+    )
+    repeats = all(
+        n in inputs and not inputs[n].strides[-2] and _is_contiguous(inputs[n], -1) for n in apart
+    )
+    copies = lanes * ceil_divide(_FEWEST_SEGMENT_VECTORS, period)
+    is_awkward = period < _SHORT_ROW_VECTORS * lanes and period % (2 * lanes)
+    is_worthwhile = is_awkward and rows >= _FEWEST_SEGMENTS * copies
+    if not (repeats and is_worthwhile) or len(apart) > _MOST_STAGED:
+        return None
+    joined = [
+        replace(
+            each, shape=(*leading, rows * period), strides=(*each.strides[:-2], each.strides[-1])
+        )
+        for each in layouts
+    ]
+    return Arrangement(joined, periodic=apart, period=period, segment=copies * period)
+
+
+def _is_contiguous(layout: Layout, axis: int) -> bool:
+    return access_along(layout, axis).pattern is Pattern.CONTIGUOUS
