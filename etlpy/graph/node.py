@@ -83,10 +83,13 @@ class Node:
 
     @memoised
     def integers(self) -> range:
-        """The Python integers that its operands can all hold exactly as they are passed."""
-        limits = [np.iinfo(dtype) for dtype in self.signature[:-1] if dtype.kind in "iu"]
-        low = max([-(2**53), *(limit.min for limit in limits)])
-        return range(low, min([2**53, *(limit.max for limit in limits)]) + 1)
+        """The Python integers that any of its operands can take with no check or conversion."""
+        exact = -(2**24), 2**24
+        limits = [
+            (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else exact
+            for dtype in self.signature[:-1]
+        ]
+        return range(max(low for low, _ in limits), min(high for _, high in limits) + 1)
 
     @property
     def is_reduction(self) -> bool:
