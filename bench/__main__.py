@@ -52,8 +52,8 @@ def main() -> int:
     arguments = parse_arguments()
     device, threads, quick = arguments.device, arguments.threads, arguments.quick
     cases = choose(timed_cases(device), arguments.filter, quick)
-    if arguments.peers:  # they set the limits
-        cases = limit_cases(device, cases) + cases
+    limits = limit_cases(device, cases) if arguments.peers else []  # the peers set them
+    cases = limits + cases
     new_expressions = choose(compile_cases(), arguments.filter, quick)
     if not cases and not new_expressions:
         raise SystemExit(f"No case matches {arguments.filter.pattern!r}.")
@@ -76,6 +76,9 @@ def main() -> int:
     with closing(race.Race(installed, device, rounds=3 if quick else 5)) as contest:
         for case in (progress := tqdm(cases, mininterval=1)):
             progress.set_description(case.group, refresh=False)
+            if case.group == "bandwidth" and device == "cpu" and limits:
+                # On a shared host the bandwidth drifts within minutes.
+                run.learn_limit(contest.run(limits[-1]))
             run.add(contest.run(case))
             report.write_json(run, stem.with_suffix(".json"))
 

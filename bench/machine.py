@@ -26,6 +26,7 @@ ENVIRONMENT = {
     "NVIDIA_TF32_OVERRIDE": "0",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "TORCHINDUCTOR_COMPILE_THREADS": "1",  # no helper processes, which could not be stopped
+    "TORCHINDUCTOR_VEC_ISA_OK": "1",  # each process would otherwise take its turn to probe for it
 }
 
 

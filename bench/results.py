@@ -71,16 +71,20 @@ class Run:
         """Keep `result`, and either learn a limit from it or hold it to the limits learnt."""
         case = result.case
         self.results.append(result)
-        if case.group == "limit" and result.rival:
-            seconds = result.seconds[result.rival]
-            if case.flops:
-                self.peak_flops[case.dtype] = case.flops / seconds
-            else:
-                self.bandwidth = case.traffic / seconds
+        if case.group == "limit":
+            self.learn_limit(result)
         elif self.bandwidth:
             arithmetic = case.flops / self.peak_flops.get(case.dtype, float("inf"))
             result.floor = max(case.traffic / self.bandwidth, arithmetic)
             result.beyond_cache = case.traffic > self.cache_bytes
+
+    def learn_limit(self, result: Result) -> None:
+        if result.rival:
+            case, seconds = result.case, result.seconds[result.rival]
+            if case.flops:
+                self.peak_flops[case.dtype] = case.flops / seconds
+            else:
+                self.bandwidth = case.traffic / seconds
 
     @property
     def failures(self) -> list[tuple[str, str, str]]:

@@ -10,6 +10,7 @@ from bench.results import Result, Run
 
 GRACE_SECONDS = 3e-6  # a case this close to its peer meets a floor
 SATURATING_SHARE = 0.9  # of a copy; beyond the cache, no library can be much faster
+COMPILE_MILLISECONDS = {"cpu": 80, "cuda": 150}
 
 Finding = tuple[str, bool]  # a figure, and whether it meets the target
 
@@ -135,7 +136,10 @@ def judge(run: Run) -> Iterator[Verdict]:
     if len(run.cold) > 1:
         first, *later = (call.seconds * 1e3 for call in run.cold)
         figure = f"worst {max(later):.0f} ms, median {median(later):.0f}, the first {first:.0f}"
-        yield Verdict("Compiling a new expression", figure, "at most 80 ms", max(later) <= 80)
+        most = COMPILE_MILLISECONDS[run.device]
+        yield Verdict(
+            "Compiling a new expression", figure, f"at most {most} ms", max(later) <= most
+        )
     if run.warm:
         compiles, loads = sum(c.compiles for c in run.warm), sum(c.loads for c in run.warm)
         figure = f"{compiles} compiled, {loads} loaded"

@@ -1,5 +1,6 @@
 """What runs inside a peer's process: bind a case, check its result, and time it."""
 
+import ctypes
 from dataclasses import dataclass
 from functools import cache
 from itertools import repeat
@@ -71,6 +72,7 @@ def prepare(name: str, device: str, case: Case, checked: bool = True) -> int | N
     """Make `case` the one that `sample` times, and return its temporary bytes if they are known."""
     global job
     job = None  # frees the last case's arrays
+    ctypes.CDLL(None).malloc_trim(0)  # or the heaps of all peers together could fill memory
     peer = load(name, device)
     y, operands = upload(peer, case)
     job = Job(peer, peer.bind(case, y, operands))

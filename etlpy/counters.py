@@ -21,5 +21,6 @@ def counting() -> Iterator[Counter[str]]:
 
 
 def count(*keys: str) -> None:
-    for counts in list(open_counters.values()):
-        counts.update(keys)
+    if open_counters:
+        for counts in list(open_counters.values()):
+            counts.update(keys)

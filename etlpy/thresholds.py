@@ -5,6 +5,8 @@ GRAPH_OPERATIONS = 256
 
 # Entries in each cache of nodes, plans and loaded kernels.
 CACHE_ENTRIES = 4096
+# Operands that each operator keeps in its quickest table.
+KNOWN_OPERANDS = 128
 
 # Bytes of compiled kernels kept on disk.
 DISK_CACHE_BYTES = 256 << 20
@@ -32,7 +34,7 @@ GPU_ENOUGH_ROWS, GPU_CHUNK_ELEMENTS = 2048, 4096
 CHUNK_ROWS = 24
 
 # The work that repays one more thread, in nanoseconds.
-THREAD_NANOSECONDS = 1200
+THREAD_NANOSECONDS = 1500
 
 # The share of the last-level cache from which a result is written past the cache.
 STREAMING_CACHE_SHARE = 0.5

@@ -1,13 +1,9 @@
-"""Applies operations to expressions, arrays and scalars.
-
-`build` does it in general. `unary_builder` and `binary_builder` make functions that do the same
-with one cached look-up in the usual cases, because for small arrays this is most of the time.
-"""
+"""Applies operations to expressions, arrays and scalars."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from math import inf
 from typing import Any
 
@@ -38,7 +34,7 @@ _OVERSIZED = Origin(
 # A scalar of one of these types adapts to the other operands (NEP 50).
 PYTHON_NUMBERS = (float, int, complex)
 
-_compose = lru_cache(thresholds.CACHE_ENTRIES)(compose)
+cached_compose = lru_cache(thresholds.CACHE_ENTRIES)(compose)
 
 
 def shared(data: Any) -> Expr:
@@ -94,7 +90,7 @@ def build(
             mask |= bits
         placements.append(placement)
 
-    node = _compose(operation, tuple(nodes), tuple(placements), parameters)
+    node = cached_compose(operation, tuple(nodes), tuple(placements), parameters)
     for position, leaf in numbers:
         try:
             leaf.argument = _converted(leaf.argument, node.signature[position])
@@ -114,103 +110,6 @@ def build(
         result = result.eval()
         result.view.origin = _OVERSIZED
     return result
-
-
-def unary_builder(operation: Operation, parameters: Parameters = ()) -> Callable[[Any], Expr]:
-    node_for = _node_cache(operation, parameters)
-
-    def unary(operand: Any) -> Expr:
-        if isinstance(operand, Expr):
-            node, leaves, mask, time = operand.parts
-            now = clock.now
-            if time >= now and (root := node_for(node)):
-                result = Expr()
-                result.parts = root, leaves, mask, now
-                return result
-        return build(operation, (operand,), parameters)
-
-    return unary
-
-
-def binary_builder(
-    operation: Operation, parameters: Parameters = (), adopt: Adopt = shared
-) -> Callable[[Any, Any], Expr]:
-    node_for = _node_cache(operation, parameters)
-    has_memo = operation.has_memo
-    general = partial(build, operation, parameters=parameters, adopt=adopt)
-
-    def binary(left: Any, right: Any) -> Expr:
-        first: Node | type
-        if isinstance(left, Expr):
-            first, leaves, mask, time = left.parts
-        elif type(left) is float or type(left) is int:
-            leaf = Scalar()
-            leaf.argument = left
-            first, leaves, mask, time = type(left), (leaf,), 0, LIVE
-        else:
-            return general((left, right))
-
-        if isinstance(right, Expr):
-            second, others, bits, other_time = right.parts
-            if other_time < time:
-                time = other_time
-            if mask & bits:
-                leaves, placement = _merge(leaves, others)
-                root = node_for(first, second, placement)
-            else:
-                root, leaves = node_for(first, second), leaves + others
-            mask |= bits
-        elif type(right) is float or type(right) is int:
-            leaf = Scalar()
-            leaf.argument = right
-            root, leaves = node_for(first, type(right)), leaves + (leaf,)
-        else:
-            return general((left, right))
-
-        now = clock.now
-        if root is None or time < now:
-            return general((left, right))
-        if (first is int and left not in root.integers) or (
-            type(right) is int and right not in root.integers
-        ):
-            return general((left, right))
-        result = Expr()
-        result.parts = root, leaves + (Memo(),) if has_memo else leaves, mask, now
-        return result
-
-    return binary
-
-
-def _node_cache(operation: Operation, parameters: Parameters) -> Callable[..., Node | None]:
-    return lru_cache(thresholds.CACHE_ENTRIES)(partial(_plain_node, operation, parameters))
-
-
-def _plain_node(
-    operation: Operation,
-    parameters: Parameters,
-    first: Node | type,
-    second: Node | type | None = None,
-    placement: tuple[int, ...] | None = None,
-) -> Node | None:
-    """The node, or None where `build` has more to do."""
-    operands = (first,) if second is None else (first, second)
-    node = _compose(operation, operands, (None, placement), parameters)
-    pairs = zip(operands, node.signature, strict=False)
-    converts = any(operand is float and not is_inexact(dtype) for operand, dtype in pairs)
-    oversized = node.operation_count > thresholds.GRAPH_OPERATIONS
-    return None if converts or oversized else node
-
-
-def _merge(
-    leaves: tuple[Leaf, ...], others: tuple[Leaf, ...]
-) -> tuple[tuple[Leaf, ...], tuple[int, ...]]:
-    """The leaves of both, each once, and where `others` are among them."""
-    placement: tuple[int, ...] = ()
-    for leaf in others:
-        if leaf not in leaves:
-            leaves += (leaf,)
-        placement += (leaves.index(leaf),)
-    return leaves, placement
 
 
 def _adopted(data: Any, adopt: Adopt) -> Expr:

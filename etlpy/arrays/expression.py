@@ -158,8 +158,10 @@ class Expr(Methods):
 
     def eval(self) -> Tensor:
         """Compute the value into a new tensor."""
-        self.require_fresh()
-        return Tensor(evaluate(self.node, self.leaves, self.time == LIVE))
+        node, leaves, _, time = self.parts
+        if time < clock.now:
+            self.require_fresh()
+        return Tensor(evaluate(node, leaves, time == LIVE))
 
     def copy(self, order: str = "C") -> Tensor:
         """A new tensor, computed at once: row-major, column-major ("F") or as it lies ("K")."""

@@ -59,7 +59,7 @@ class Layout:
     def in_memory(self) -> bool:
         return self.device in (CPU, CUDA)
 
-    @property
+    @memoised
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from etlpy.arrays.building import unary_builder
+from etlpy.arrays.builders import unary_builder
 from etlpy.arrays.expression import Expr
 from etlpy.codegen.complex import Complex
 from etlpy.codegen.maths import complexes, powers

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from etlpy.arrays.building import binary_builder, shared
+from etlpy.arrays.builders import binary_builder
+from etlpy.arrays.building import shared
 from etlpy.arrays.expression import Expr
 from etlpy.errors import ShapeError
 from etlpy.graph.affine import aligned
@@ -62,8 +63,10 @@ def bias_add_4d(x: Any, b: Any) -> Expr:
 
 def bias_add(x: Any, b: Any, axis: int = -1) -> Expr:
     """`b` added along one axis of `x`. As in Marian, only the size of `b` matters."""
-    bias = shared(b)
-    return _builder_along(index(axis))(x, bias if bias.ndim == 1 else bias.reshape(-1))
+    bias = b if isinstance(b, Expr) else shared(b)
+    return _builder_along(index(axis))(
+        x, bias if len(bias.parts[0].shape) == 1 else bias.reshape(-1)
+    )
 
 
 @cache

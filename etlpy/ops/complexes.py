@@ -4,7 +4,8 @@ from collections.abc import Callable
 from math import pi
 from typing import Any
 
-from etlpy.arrays.building import binary_builder, shared, unary_builder
+from etlpy.arrays.builders import binary_builder, unary_builder
+from etlpy.arrays.building import shared
 from etlpy.arrays.expression import Expr
 from etlpy.arrays.views import complex_part
 from etlpy.codegen.complex import Complex

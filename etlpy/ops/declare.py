@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from etlpy.arrays.assignment import update
-from etlpy.arrays.building import Adopt, binary_builder, build, by_value, shared, unary_builder
+from etlpy.arrays.builders import binary_builder, unary_builder
+from etlpy.arrays.building import Adopt, build, by_value, shared
 from etlpy.arrays.dispatch import LAZY_UFUNCS
 from etlpy.arrays.expression import Expr, Tensor, scalar
 from etlpy.codegen.value import Value

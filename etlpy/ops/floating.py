@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from etlpy.arrays.assignment import assign
-from etlpy.arrays.building import shared, unary_builder
+from etlpy.arrays.builders import unary_builder
+from etlpy.arrays.building import shared
 from etlpy.arrays.dispatch import LAZY_UFUNCS
 from etlpy.arrays.expression import Expr
 from etlpy.codegen.complex import Complex

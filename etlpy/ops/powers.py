@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from etlpy.arrays.building import Adopt, binary_builder, shared
+from etlpy.arrays.builders import binary_builder
+from etlpy.arrays.building import Adopt, shared
 from etlpy.arrays.expression import Expr
 from etlpy.codegen.complex import Complex
 from etlpy.codegen.maths import complexes, powers

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from etlpy.arrays.building import binary_builder
+from etlpy.arrays.builders import binary_builder
 from etlpy.arrays.expression import Expr
 from etlpy.codegen.work import Factors
 from etlpy.errors import ShapeError

@@ -73,7 +73,7 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     nanoseconds = _estimate(work, layouts, lanes)
     thread_count = threads.threads_for(nanoseconds, work.parallel)
     granules = _strip_rows(lanes) if transposed else 1, segment or _COLUMN_GRANULE
-    tiling = tile(shape, granules[-len(shape) :], thread_count)
+    tiling = tile(shape, granules[-len(shape) :], thread_count, nanoseconds)
     strides = tuple(layout.strides for layout in layouts)
     design = Design(Mapping.of(work, accesses), lanes, unroll, transposed, periodic)
     sizes = Sizes(tiling, strides, period, segment, alignment, int(streaming))
@@ -109,7 +109,7 @@ def _estimate(work: Work, layouts: Sequence[Layout], lanes: int) -> float:
     *outer, columns = layouts[0].shape
     vectors = prod(outer) * (columns // lanes + 2)
     gathered = sum(access_along(layout, -1).is_gathered for layout in layouts)
-    return _bytes_moved(layouts) / 100 + vectors * (work.program.cost + gathered * lanes) / 5
+    return _bytes_moved(layouts) / 150 + vectors * (work.program.cost + gathered * lanes) / 5
 
 
 def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[Value]) -> None:

@@ -79,7 +79,7 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     vector_count = prod(shape[:-1]) * ceil_divide(shape[-1], lanes)
     nanoseconds = vector_count * (depth * parts**2 + 4 + work.program.cost) / 5
     thread_count = threads.threads_for(nanoseconds, work.parallel)
-    tiling = tile(shape, (1, rows, width), thread_count)
+    tiling = tile(shape, (1, rows, width), thread_count, nanoseconds)
     sizes = Sizes(tiling, tuple(layout.strides for layout in layouts), depth)
     tasks = prod(tiling.counts)
     summary = f"tiles of {rows} x {width} in registers"

@@ -17,7 +17,9 @@ from etlpy.codegen.work import Runner
 from etlpy.targets.cpu import host, loader, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
 
-_TASKS_PER_THREAD = 4
+# Claiming a task moves a cache line, so tasks are not much shorter than this.
+_TASK_NANOSECONDS = 2500
+_MOST_TASKS_PER_THREAD = 16
 # Below this, releasing the GIL costs more than it gives other threads.
 _BRIEF_NANOSECONDS = 2000
 
@@ -30,11 +32,14 @@ class Tiling(NamedTuple, Generic[Number]):
     counts: tuple[Number, ...]
 
 
-def tile(shape: Sequence[int], granules: Sequence[int], thread_count: int) -> Tiling[int]:
+def tile(
+    shape: Sequence[int], granules: Sequence[int], thread_count: int, nanoseconds: float
+) -> Tiling[int]:
     """Cut the outer axes first. A box is whole granules along the last axes, and 1 on the rest."""
     outer = len(shape) - len(granules)
     box = [1] * outer
-    pieces = 1 if thread_count == 1 else thread_count * _TASKS_PER_THREAD
+    each = min(1 + int(nanoseconds / thread_count / _TASK_NANOSECONDS), _MOST_TASKS_PER_THREAD)
+    pieces = 1 if thread_count == 1 else thread_count * each
     pieces = ceil_divide(pieces, prod(shape[:outer]))
     for extent, granule in zip(shape[outer:], granules, strict=True):
         box.append(ceil_divide(extent, pieces * granule) * granule)

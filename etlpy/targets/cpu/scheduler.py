@@ -23,7 +23,7 @@ from etlpy.targets.cpu.host import Processor
 SEAT_BYTES = 128
 
 _SPINS = 6000
-_CLAIMS_PER_THREAD = 4
+_CLAIMS_PER_THREAD = 16
 _NEIGHBOURS_HELPED = 2
 
 _IDLE, _POSTED, _RUNNING, _AWAITED = range(4)
