@@ -15,12 +15,14 @@ import numpy as np
 
 from etlpy import thresholds
 from etlpy.arrays.building import build
-from etlpy.arrays.expression import LIVE, Expr, Tensor
+from etlpy.arrays.expression import LIVE, Expr, Tensor, expression_of
 from etlpy.graph.affine import Affine, combine, variable
 from etlpy.graph.layout import Shape
+from etlpy.graph.node import Node, compose
 from etlpy.graph.operation import Parameters
 from etlpy.graph.structural import RESHAPE, VIEW
 from etlpy.memory.addresses import Array, skeleton, viewed_skeleton
+from etlpy.memory.history import clock
 from etlpy.memory.leaves import Origin
 
 _WRITTEN = Origin("was computed when it was written to", "build it with where() instead")
@@ -30,7 +32,12 @@ def viewed(source: Expr, transform: Callable[..., Array], *arguments: Any) -> Ex
     """`transform(source, *arguments)`, for a NumPy function that gives a view."""
     if isinstance(source, Tensor):
         return Tensor(source.view.derive(transform, arguments))
-    view = build(VIEW, (source,), view_parameters(source.shape, transform, arguments))
+    node, leaves, mask, time = source.parts
+    root, now = _view_node(node, transform, arguments), clock.now
+    if time < now or root.operation_count > thresholds.GRAPH_OPERATIONS:
+        view = build(VIEW, (source,), root.parameters)
+    else:
+        view = expression_of(root, leaves, mask, now)
     return _joined(view, source, lambda tensor: viewed(tensor, transform, *arguments))
 
 
@@ -116,6 +123,10 @@ def _resolved_shape(shape: Shape, wanted: Any) -> Shape:
 
 
 @lru_cache(thresholds.CACHE_ENTRIES)
+def _view_node(source: Node, transform: Callable[..., Array], arguments: Any) -> Node:
+    return compose(VIEW, (source,), (None,), view_parameters(source.shape, transform, arguments))
+
+
 def view_parameters(shape: Shape, transform: Callable[..., Array], arguments: Any) -> Parameters:
     # With a stride of 1 along one axis and 0 along the rest, an offset is the index on that axis.
     index: list[Affine] = []
@@ -125,8 +136,14 @@ def view_parameters(shape: Shape, transform: Callable[..., Array], arguments: An
         steps = zip(map(variable, range(result.ndim), result.shape), result.strides, strict=True)
         index.append(combine(steps, offset))
     result = transform(skeleton(shape, (0,) * len(shape)), *arguments)
-    spelled = ", ".join(map(repr, arguments))
-    suffix = (
-        f"[{spelled}]" if transform.__name__ == "select" else f".{transform.__name__}({spelled})"
-    )
+    if transform.__name__ == "select":
+        suffix = f"[{', '.join(map(_spelled_index, arguments))}]"
+    else:
+        suffix = f".{transform.__name__}({', '.join(map(repr, arguments))})"
     return ("shape", result.shape), ("index", tuple(index)), ("suffix", suffix)
+
+
+def _spelled_index(part: Any) -> str:
+    if isinstance(part, tuple):
+        return ":".join("" if each is None else str(each) for each in part).removesuffix(":")
+    return "..." if part is ... else str(part)

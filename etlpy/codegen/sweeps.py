@@ -22,7 +22,7 @@ Item = TypeVar("Item")
 
 # The additions that one lane makes in sequence, as in a leaf of NumPy's pairwise sum.
 BLOCK_STEPS = 16
-STASH_BYTES = 64 << 10
+STASH_BYTES = 256 << 10
 
 
 class Stage(NamedTuple):

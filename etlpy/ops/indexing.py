@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from operator import index as as_integer
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from etlpy.evaluator.execution import assign_one
 from etlpy.graph.layout import CPU, Shape
 from etlpy.memory.addresses import Array
 from etlpy.memory.history import clock, record_write
-from etlpy.memory.leaves import Element, Origin, View
+from etlpy.memory.leaves import Element, Origin
 from etlpy.ops.comparison import where
 from etlpy.ops.declare import method
 
@@ -27,31 +27,15 @@ _GATHERED = Origin("was gathered when it was indexed by an array", "index with s
 _KNOWN_SLICES = 32
 
 
-class _Slice(NamedTuple):
-    """A slice that can be hashed before Python 3.12, and that prints as it is written."""
-
-    start: int | None
-    stop: int | None
-    step: int | None
-
-    def __repr__(self) -> str:
-        return ":".join("" if each is None else str(each) for each in self).removesuffix(":")
-
-
-class _Rest:
-    def __repr__(self) -> str:
-        return "..."
-
-
-_REST = _Rest()
+# A slice cannot key a cache before Python 3.12, so it travels as its start, stop and step.
+_Slice = tuple[int | None, int | None, int | None]
+_LIMITS = (int, type(None))
 
 
 def select(array: Array, *parts: Any) -> Array:
-    key = [
-        slice(*part) if type(part) is _Slice else ... if part is _REST else part for part in parts
-    ]
+    key = [slice(*part) if type(part) is tuple else part for part in parts]
     # With an ellipsis, NumPy gives a view even of a single element.
-    return array[(*key,) if _REST in parts else (*key, ...)]
+    return array[(*key,) if ... in parts else (*key, ...)]
 
 
 @method
@@ -69,14 +53,12 @@ def nonzero(x: Any) -> tuple[Tensor, ...]:
 
 
 def _get_item(source: Expr, key: Any) -> Expr:
-    if type(source) is Tensor and (known := _known_slice(source.parts[1][0], key)) is not None:
-        return known
     parts = _basic(key)
     if parts is None:
         tensor = _in_memory(source)
         return _gathered(tensor.peek()[_on_host(key)], tensor.device)
-    view = viewed(source, select, *parts)
-    if view.parts[0].shape or _REST in parts:
+    view = _sliced(source, parts) if type(source) is Tensor else viewed(source, select, *parts)
+    if view.parts[0].shape or ... in parts:
         return view
     if isinstance(view, Tensor) and view.cpu_valid:
         return scalar(view.peek(), Element)
@@ -86,17 +68,13 @@ def _get_item(source: Expr, key: Any) -> Expr:
 def _set_item(target: Expr, key: Any, value: Any) -> None:
     if type(target) is not Tensor:
         target = writable(target)
-    view = target.parts[1][0]
-    if key is ...:
-        pass
-    elif (known := _known_slice(view, key)) is not None:
-        view = known.parts[1][0]
-    else:
+    if key is not ...:
         parts = _basic(key)
         if parts is None:
             _scatter(target, key, value)
             return
-        view = view.derive(select, parts)
+        target = _sliced(target, parts)
+    view = target.parts[1][0]
     if type(value) is not Expr:
         value = assigned_value(value, target.dtype)
         # After `t[key] += x`, Python assigns the view to itself.
@@ -108,30 +86,14 @@ def _set_item(target: Expr, key: Any, value: Any) -> None:
     assign_one(node, leaves, view, time == LIVE)
 
 
-def _known_slice(view: View, key: Any) -> Tensor | None:
-    """A stencil takes the same slices at every step, so a view remembers its latest ones.
-
-    None unless the key is just slices, integers, None and `...`, and leaves some axis.
-    """
-    label: list[Any] = []
-    for part in key if type(key) is tuple else (key,):
-        if type(part) is slice:
-            label += part.start, part.stop, part.step, slice
-        elif type(part) is int or part is ... or part is None:
-            label.append(part)
-        else:
-            return None
-    try:
-        return view.slices[(*label,)]
-    except TypeError:
-        return None
-    except KeyError:
-        child = view.derive(select, _basic(key) or ())
-    if not child.node.shape:
-        return None
-    if len(view.slices) >= _KNOWN_SLICES:
-        view.slices.clear()
-    return view.slices.setdefault((*label,), Tensor(child))
+def _sliced(tensor: Tensor, parts: tuple[Any, ...]) -> Tensor:
+    """A stencil takes the same slices at every step, so a tensor remembers its latest ones."""
+    view = tensor.parts[1][0]
+    if (known := view.slices.get(parts)) is None:
+        if len(view.slices) >= _KNOWN_SLICES:
+            view.slices.clear()
+        known = view.slices[parts] = Tensor(view.derive(select, parts))
+    return known
 
 
 def _iterate(source: Expr) -> Iterator[Expr]:
@@ -143,20 +105,19 @@ def _iterate(source: Expr) -> Iterator[Expr]:
 
 def _basic(key: Any) -> tuple[Any, ...] | None:
     """The parts of a key that selects a view, or None if it holds index arrays or masks."""
-    parts = []
+    parts: tuple[Any, ...] = ()
     for part in key if type(key) is tuple else (key,):
         if type(part) is slice:
-            limits = part.start, part.stop, part.step
-            part = _Slice(*[each if each is None else as_integer(each) for each in limits])
-        elif part is ...:
-            part = _REST
-        elif part is not None and type(part) is not int:
+            start, stop, step = part = part.start, part.stop, part.step
+            if not (type(start) in _LIMITS and type(stop) in _LIMITS and type(step) in _LIMITS):
+                part = tuple(each if each is None else as_integer(each) for each in part)
+        elif type(part) is not int and part is not None and part is not ...:
             dtype = getattr(part, "dtype", None)
             if dtype is None or dtype.kind not in "iu" or part.shape != ():
                 return None
             part = as_integer(part)
-        parts.append(part)
-    return tuple(parts)
+        parts += (part,)
+    return parts
 
 
 def _in_memory(source: Expr) -> Tensor:
@@ -196,7 +157,7 @@ def _enclosing_box(key: tuple[Any, ...], shape: Shape) -> tuple[_Slice, ...]:
         if indices.dtype.kind not in "iu" or not indices.size:
             break
         indices = indices.astype(np.intp) % max(extent, 1)
-        box.append(_Slice(int(indices.min()), int(indices.max()) + 1, None))
+        box.append((int(indices.min()), int(indices.max()) + 1, None))
     return tuple(box)
 
 

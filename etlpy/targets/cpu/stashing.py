@@ -11,7 +11,7 @@ from etlpy.codegen.work import Sweep
 from etlpy.graph.dtypes import DType
 
 _STASHED_COST = 8
-_MOST_STASHES = 4
+_MOST_STASHES = 2
 
 
 def with_stashes(design: Design, rows: Rows, slots: Sequence[int]) -> Design:
