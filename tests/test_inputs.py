@@ -143,3 +143,31 @@ def test_numpy_cannot_be_promised_memory_that_does_not_exist(gpu):
     for value in (etl.ones(2) + 1, etl.ones(2, device="cuda")):
         with pytest.raises(ValueError, match="share"):
             np.asarray(value, copy=False)
+
+
+def test_labels_that_disagree_are_refused():
+    pd = pytest.importorskip("pandas")
+    first, second = pd.Series([1.0, 2, 3]), pd.Series([10.0, 20, 30], index=[2, 1, 0])
+    x = etl.arange(3)
+    mistakes = [
+        lambda: x + first + second,
+        lambda: (x + first) * (x - second),
+        lambda: etl.where(x > 0, first, second),
+        lambda: etl.add(pd.DataFrame(np.eye(3), columns=list("abc")), first),
+    ]
+    for mistake in mistakes:
+        with pytest.raises(ValueError, match="labels of the operands disagree"):
+            mistake()
+    assert (x + first + first * 2).tolist() == [3, 7, 11]
+    assert (x + first + etl.asarray(second)).tolist() == [11, 23, 35]
+
+
+def test_a_destination_that_only_has_the_old_array_protocol():
+    class Foreign:
+        memory = np.zeros(3)
+
+        def __array__(self, dtype=None):
+            return self.memory
+
+    etl.assign(Foreign(), etl.arange(3.0) * 2)
+    assert Foreign.memory.tolist() == [0, 2, 4]

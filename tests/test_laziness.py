@@ -98,7 +98,7 @@ def test_the_write_log_forgets_nothing_when_it_overflows():
     written_earlier = x[2:3] + 1
     for index in [1, *range(3, len(x) - 2)]:
         x[index] = 5
-    assert len(x.view.storage.writes) < 2 * thresholds.WRITE_LOG_REGIONS
+    assert len(x.leaf.storage.writes) < 2 * thresholds.WRITE_LOG_REGIONS
     assert (untouched.tolist(), written_earlier.tolist()) == ([1, 1], [6])
     assert_stale(overwritten)
 
@@ -226,3 +226,25 @@ def test_a_product_shared_by_one_eval_is_computed_once():
     with etl.counting() as counts:
         etl.eval(product + 1, product * 2)
     assert counts["temp:assign"] == 1
+
+
+def test_the_product_of_two_vectors_is_computed_at_once(device):
+    residual = etl.ones(3, device=device)
+    square = residual @ residual
+    residual *= 2
+    assert float(square) == 3
+
+
+def test_arithmetic_on_computed_scalars_prints_and_hashes_as_its_value(device):
+    x = etl.array([1, 2, 3], device=device, name="x")
+    assert f"{x.sum() / 4} {x[0] + 1} {x * 2}" == "1.5 2 x * 2"
+    assert {2: "two"}[x[1]] == "two"
+    with pytest.raises(TypeError, match="unhashable"):
+        hash(x[1, ...])
+
+
+def test_identity_does_not_alias_its_operand():
+    x = etl.ones(2)
+    same = etl.identity(x)
+    same += 1
+    assert x.tolist() == [1, 1]

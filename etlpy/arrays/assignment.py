@@ -99,7 +99,7 @@ def update(target: Expr, result: Expr, symbol: str) -> Expr:
 
 def _view_of(destination: Any) -> View:
     if isinstance(destination, Expr):
-        return writable(destination).view
+        return writable(destination).leaf
     return sharing.wrap(destination_array(destination))
 
 

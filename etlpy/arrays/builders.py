@@ -16,7 +16,7 @@ from etlpy.graph.dtypes import is_inexact
 from etlpy.graph.node import Node
 from etlpy.graph.operation import Operation, Parameters
 from etlpy.memory.history import clock
-from etlpy.memory.leaves import Leaf, Memo, Scalar
+from etlpy.memory.leaves import LABELLED, Leaf, Memo, Scalar
 
 
 def unary_builder(operation: Operation, parameters: Parameters = ()) -> Callable[[Any], Expr]:
@@ -78,7 +78,7 @@ def binary_builder(
                     leaves += others
                 elif kind is Tensor and others[0] in leaves:
                     root = node_for(first, second, (leaves.index(others[0]),))
-                else:
+                elif not mask & bits & LABELLED:
                     leaves, placement = _merge(leaves, others)
                     root = node_for(first, second, placement)
                 mask |= bits

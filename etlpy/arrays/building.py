@@ -12,15 +12,15 @@ import numpy as np
 from etlpy import thresholds
 from etlpy.arrays import transfer
 from etlpy.arrays.expression import LIVE, STALE, Expr, Tensor, expression_of, scalar
-from etlpy.arrays.foreign import host_array
+from etlpy.arrays.foreign import axis_labels, check_labels, host_array
 from etlpy.graph.dtypes import BOOL, INT32, INT64, DType, is_inexact, part_of
 from etlpy.graph.layout import CPU, RAMP, Layout, Shape
 from etlpy.graph.node import Node, compose, input_node
-from etlpy.graph.operation import Operation, Parameters
+from etlpy.graph.operation import Operation, Parameters, broadcast
 from etlpy.graph.structural import GROUP
 from etlpy.memory import sharing
 from etlpy.memory.history import clock
-from etlpy.memory.leaves import Leaf, Memo, Origin, Ramp, Scalar
+from etlpy.memory.leaves import LABELLED, Leaf, Memo, Origin, Ramp, Scalar, View
 
 # Turns an array of another library into an expression.
 Adopt = Callable[[Any], Expr]
@@ -38,7 +38,7 @@ cached_compose = lru_cache(thresholds.CACHE_ENTRIES)(compose)
 
 
 def shared(data: Any) -> Expr:
-    return data if isinstance(data, Expr) else Tensor(sharing.wrap(host_array(data)))
+    return data if isinstance(data, Expr) else _labelled(sharing.wrap(host_array(data)), data)
 
 
 def operand_of(data: Any) -> Expr:
@@ -58,6 +58,12 @@ def by_value(data: Any) -> Expr:
     """For code that may know nothing of laziness, and so may change the array next."""
     view = transfer.copy_of(host_array(data), CPU)
     view.origin = _BY_VALUE
+    return _labelled(view, data)
+
+
+def _labelled(view: View, data: Any) -> Tensor:
+    if type(data) is not np.ndarray and (labels := axis_labels(data)):
+        view.axis_labels, view.mask = labels, view.mask | LABELLED
     return Tensor(view)
 
 
@@ -91,6 +97,8 @@ def build(
         placements.append(placement)
 
     node = cached_compose(operation, tuple(nodes), tuple(placements), parameters)
+    if mask & LABELLED and operation.shape_rule is broadcast:
+        check_labels(operation.name, [leaf.axis_labels for leaf in slots])
     for position, leaf in numbers:
         try:
             leaf.argument = _converted(leaf.argument, node.signature[position])
@@ -108,7 +116,7 @@ def build(
         result.overwritten = stale.overwritten
     if node.operation_count > thresholds.GRAPH_OPERATIONS and operation is not GROUP:
         result = result.eval()
-        result.view.origin = _OVERSIZED
+        result.leaf.origin = _OVERSIZED
     return result
 
 

@@ -44,7 +44,7 @@ def asarray(
         if device in (None, CPU):
             return _named(sharing.wrap(host_array(data, dtype)), name)
     elif isinstance(data, Tensor) and _matches(data, dtype, device):
-        return data if name is None else _named(data.view.derive(np.asarray, ()), name)
+        return data if name is None else _named(data.leaf.derive(np.asarray, ()), name)
     return array(data, dtype, device=device, name=name)
 
 
@@ -55,7 +55,7 @@ def array(
     if not isinstance(data, Expr):
         return _named(transfer.copy_of(host_array(data, dtype), device or CPU), name)
     result = (data if dtype is None else data.astype(dtype)).eval()
-    return _named((result if device in (None, result.device) else result.to(device)).view, name)
+    return _named((result if device in (None, result.device) else result.to(device)).leaf, name)
 
 
 def empty(
@@ -133,7 +133,7 @@ def arange(
 def linspace(
     *limits: Any, device: str | None = None, name: str | None = None, **options: Any
 ) -> Tensor:
-    """As `np.linspace`."""
+    """As `np.linspace`, which is the one to call for `retstep`."""
     return array(np.linspace(*limits, **options), device=device, name=name)
 
 
@@ -156,7 +156,7 @@ def _named(view: View, name: str | None) -> Tensor:
 def _filled(tensor: Tensor, value: Any) -> Tensor:
     if tensor.device == CPU and isinstance(value, int | float | complex):
         # NumPy's fill needs no kernel compiled.
-        tensor.view.peek()[...] = value
+        tensor.leaf.peek()[...] = value
     else:
         tensor[...] = value
     return tensor

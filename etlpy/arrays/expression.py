@@ -23,7 +23,7 @@ from etlpy.graph.node import SCALAR, Node, renumber, scalar_node, walk
 from etlpy.memory import sharing
 from etlpy.memory.addresses import Array
 from etlpy.memory.history import clock, written_since
-from etlpy.memory.leaves import Leaf, Scalar, View, labels
+from etlpy.memory.leaves import Element, Leaf, Scalar, Total, View, labels
 
 __all__ = ["Expr", "Tensor"]
 
@@ -224,6 +224,24 @@ class Expr(Methods):
             )
         return self.item()
 
+    @property
+    def _is_known_scalar(self) -> bool:
+        """Whether it is only arithmetic on numbers that are already computed."""
+        computed = (Element.origin, Total.origin)
+        return not self.shape and all(
+            isinstance(each, Scalar) or each.origin in computed for each in self.leaves
+        )
+
+    def __str__(self) -> str:
+        return str(self.peek()) if self._is_known_scalar else repr(self)
+
+    def __hash__(self) -> int:
+        if not self._is_known_scalar:
+            raise TypeError(
+                f"unhashable type: {type(self).__name__!r}. For one element, use item()."
+            )
+        return hash(self.item())
+
     def __format__(self, specification: str) -> str:
         return format(self.peek(), specification) if specification else str(self)
 
@@ -254,12 +272,12 @@ class Tensor(Expr):
         return cls(view) if tensor is None else tensor
 
     @property
-    def view(self) -> View:
+    def leaf(self) -> View:
         return self.parts[1][0]
 
     @property
     def name(self) -> str | None:
-        return self.view.name
+        return self.leaf.name
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -282,7 +300,7 @@ class Tensor(Expr):
 
     def numpy(self) -> Array:
         """A NumPy array that shares a CPU tensor's memory, or holds a copy of a CUDA tensor's."""
-        return sharing.export(self.view) if self.device == CPU else self.peek().copy("K")
+        return sharing.export(self.leaf) if self.device == CPU else self.peek().copy("K")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False and self.device != CPU:
@@ -298,7 +316,7 @@ class Tensor(Expr):
         return _DLPACK_DEVICES[self.device], 0
 
     def peek(self) -> Array:
-        return self.view.peek()
+        return self.leaf.peek()
 
     def __repr__(self) -> str:
         details = [np.array2string(self.peek(), separator=", ", prefix="tensor(")]
@@ -314,24 +332,24 @@ class Tensor(Expr):
 
     @property
     def cpu_valid(self) -> bool:
-        return self.view.storage.is_valid(CPU)
+        return self.leaf.storage.is_valid(CPU)
 
     @property
     def gpu_valid(self) -> bool:
-        return self.view.storage.is_valid(CUDA)
+        return self.leaf.storage.is_valid(CUDA)
 
     def ensure_cpu_up_to_date(self) -> None:
-        self.view.storage.read(CPU)
+        self.leaf.storage.read(CPU)
 
     def ensure_gpu_up_to_date(self) -> None:
         """Upload if needed. Memory shared with another library is uploaded at each use instead."""
         transfer.checked_device(CUDA)
-        if not self.view.storage.shared:
-            self.view.storage.read(CUDA)
+        if not self.leaf.storage.shared:
+            self.leaf.storage.read(CUDA)
 
     def gpu_evict(self) -> None:
         """Free the copy on the GPU, after downloading anything that only it holds."""
-        self.view.storage.evict()
+        self.leaf.storage.evict()
 
 
 def expression_of(node: Node, leaves: tuple[Leaf, ...], mask: int, time: int) -> Expr:

@@ -56,7 +56,6 @@ class Methods:
     __getitem__: ClassVar[Binary]
     __eq__: ClassVar[Binary]  # type: ignore[assignment]
     __ne__: ClassVar[Binary]  # type: ignore[assignment]
-    __hash__: ClassVar[None] = None  # type: ignore[assignment]
     __divmod__: ClassVar[Callable[[Any, Any], tuple[Expr, Expr]]]
     __rdivmod__: ClassVar[Callable[[Any, Any], tuple[Expr, Expr]]]
     __setitem__: ClassVar[Callable[[Any, Any, Any], None]]

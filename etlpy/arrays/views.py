@@ -31,7 +31,7 @@ _WRITTEN = Origin("was computed when it was written to", "build it with where() 
 def viewed(source: Expr, transform: Callable[..., Array], *arguments: Any) -> Expr:
     """`transform(source, *arguments)`, for a NumPy function that gives a view."""
     if isinstance(source, Tensor):
-        return Tensor(source.view.derive(transform, arguments))
+        return Tensor(source.leaf.derive(transform, arguments))
     node, leaves, mask, time = source.parts
     root, now = _view_node(node, transform, arguments), clock.now
     if time < now or root.operation_count > thresholds.GRAPH_OPERATIONS:
@@ -66,7 +66,7 @@ def reshaped_copy(source: Expr, shape: Shape) -> Expr:
 def complex_part(source: Expr, number: int, lazy: Callable[[Expr], Expr]) -> Expr:
     """The real part for 0 and the imaginary for 1. Of an expression, that is `lazy` of it."""
     if isinstance(source, Tensor):
-        return Tensor(source.view.complex_part(number))
+        return Tensor(source.leaf.complex_part(number))
     return _joined(lazy(source), source, partial(complex_part, number=number, lazy=lazy))
 
 
@@ -91,7 +91,7 @@ def writable(expression: Expr) -> Tensor:
 def _materialise(expression: Expr, value: Expr) -> None:
     if not isinstance(value, Tensor):
         value = value.eval()
-        value.view.origin = _WRITTEN
+        value.leaf.origin = _WRITTEN
     expression.become(value)
     views, expression.views = getattr(expression, "views", ()), []
     for view in (reference() for reference in views):

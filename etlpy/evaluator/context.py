@@ -33,16 +33,21 @@ def changed(**changes: Any) -> Iterator[None]:
         _settings.reset(token)
 
 
-@contextmanager
-def select(**impl_by_family: Impl | str) -> Iterator[None]:
+def select(**impl_by_family: Impl | str) -> AbstractContextManager[None]:
     """Force an implementation for each family named, as in `select(gemm="blas")`."""
-    forced = dict(_settings.get().forced)
+    forced = {}
     for family, impl in impl_by_family.items():
         if family not in FAMILIES:
             raise ValueError(
                 f"select: no family is called {family!r}. Use one of {', '.join(FAMILIES)}."
             )
         forced[family] = parse_impl(impl, "select")
+    return _forcing(forced)
+
+
+@contextmanager
+def _forcing(added: dict[str, Impl]) -> Iterator[None]:
+    forced = dict(_settings.get().forced) | added
     token = given_warnings.set(set())
     try:
         with changed(forced=tuple(sorted(forced.items()))):

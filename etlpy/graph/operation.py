@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -27,13 +30,16 @@ THROUGH_NUMPY = "ufunc"
 def broadcast(*shapes: Shape, **_: Any) -> Shape:
     if len(set(shapes) - {()}) <= 1:
         return max(shapes)
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
+    extents = [set(axis) - {1} for axis in zip_longest(*map(reversed, shapes), fillvalue=1)]
+    if any(len(axis) > 1 for axis in extents):
         raise ShapeError(
             f"shapes {' and '.join(map(str, shapes))} do not broadcast. Extents are compared "
             "from the last axis and must be equal or 1; x[:, None] adds an axis."
-        ) from None
+        )
+    shape = tuple(max(axis, default=1) for axis in reversed(extents))
+    if prod(shape) > sys.maxsize:
+        raise ShapeError(f"the result would have shape {shape}, which is too large to index.")
+    return shape
 
 
 def like(ufunc: np.ufunc) -> Callable[..., Signature]:

@@ -21,6 +21,11 @@ from etlpy.memory.storage import Storage
 
 # One bit for each view, reused in turn: expressions whose masks share no bit share no leaf.
 _masks = cycle([1 << bit for bit in range(30)])
+# Set in the mask of a view that has axis labels.
+LABELLED = 1 << 30
+
+# For each axis, its name and its pandas index.
+AxisLabels = tuple[tuple[Any, Any], ...]
 
 _NOWHERE = Storage(CPU, 0, 0, None)
 
@@ -38,6 +43,7 @@ class Leaf:
     storage = _NOWHERE
     name: str | None = None
     origin: Origin | None = None
+    axis_labels: AxisLabels = ()
 
     def read(self, device: str) -> Any:
         """What a kernel on `device` is passed."""
@@ -92,7 +98,7 @@ class View(Leaf):
 
     __slots__ = (
         *("storage", "node", "region", "mask", "writable", "written"),
-        *("name", "origin", "tensor", "slices", "__weakref__"),
+        *("name", "origin", "axis_labels", "tensor", "slices", "__weakref__"),
     )
 
     def __init__(self, storage: Storage, address: int, node: Node, writable: bool = True) -> None:
@@ -104,6 +110,7 @@ class View(Leaf):
         self.writable = writable
         self.written = 0
         self.name = self.origin = None
+        self.axis_labels = ()
         self.tensor: Callable[[], Any] | None = None
         self.slices: dict[object, Any] = {}
         storage.views.add(ref(self, storage.views.discard))
@@ -111,7 +118,10 @@ class View(Leaf):
     @classmethod
     def allocate(cls, node: Node) -> View:
         """Fresh memory in the packed layout of input `node`."""
-        storage = Storage.allocate(node.layout.nbytes, node.layout.device)
+        try:
+            storage = Storage.allocate(node.layout.nbytes, node.layout.device)
+        except MemoryError as error:
+            raise MemoryError(f"No room for {node.dtype} of shape {node.shape}. {error}") from None
         return cls(storage, storage.low, node)
 
     def read(self, device: str) -> int:

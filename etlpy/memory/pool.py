@@ -80,7 +80,10 @@ class Pool:
 
 
 def _allocate_on_host(size: int) -> Allocation:
-    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    try:
+        memory = np.empty(size + _CACHE_LINE, np.uint8)
+    except (MemoryError, ValueError):
+        raise MemoryError(f"The host cannot allocate {size:,} bytes.") from None
     return address_of(memory) + -address_of(memory) % _CACHE_LINE, memory
 
 

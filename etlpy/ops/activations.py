@@ -68,10 +68,11 @@ def fast_sigmoid(x: Value) -> Value:
 
 
 def identity(x: Any, dtype: DTypeLike | None = None) -> Expr:
-    """`x` itself, as an activation. For an integer `n`, NumPy's identity matrix of that size."""
+    """`x`, as an activation. For an integer `n`, NumPy's identity matrix of that size."""
     if isinstance(x, int | np.integer):
         return eye(x, dtype=dtype)
-    return shared(x) if dtype is None else shared(x).astype(dtype)
+    source = shared(x)
+    return source.astype(source.dtype if dtype is None else dtype)
 
 
 @elementwise(unchanged, cost=2)

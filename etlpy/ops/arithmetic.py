@@ -88,8 +88,10 @@ def conjugate(x: Value) -> Value:
     return x.conjugate() if isinstance(x, Complex) else x
 
 
-def astype(x: object, dtype: DTypeLike) -> Expr:
-    """`x` converted to `dtype`, lazily."""
+def astype(x: object, dtype: DTypeLike, *, copy: bool = True) -> Expr:
+    """`x` converted to `dtype`, lazily. Without `copy`, `x` itself if it has that dtype."""
+    if not copy and isinstance(x, Expr) and x.dtype == dtype:
+        return x
     return _converter(np.dtype(dtype))(x)
 
 

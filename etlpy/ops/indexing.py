@@ -78,7 +78,7 @@ def _set_item(target: Expr, key: Any, value: Any) -> None:
     if type(value) is not Expr:
         value = assigned_value(value, target.dtype)
         # After `t[key] += x`, Python assigns the view to itself.
-        if isinstance(value, Tensor) and view.writable and view.is_same(value.view):
+        if isinstance(value, Tensor) and view.writable and view.is_same(value.leaf):
             return
     node, leaves, _, time = value.parts
     if time < clock.now:
@@ -135,7 +135,7 @@ def _scatter(target: Tensor, key: Any, value: Any) -> None:
     if getattr(key, "dtype", None) == np.bool_ and key.shape == target.shape and not elements.shape:
         target[...] = where(key, elements.astype(target.dtype), target)
         return
-    positions, values, view = _on_host(key), np.array(elements), target.view
+    positions, values, view = _on_host(key), np.array(elements), target.leaf
     if not view.writable:
         raise ValueError(f"assign: the destination of shape {target.shape} is read-only.")
     view.storage.read(CPU)

@@ -37,6 +37,8 @@ def concatenate(arrays: Iterable[Any], axis: int | None = 0) -> Expr:
 def stack(arrays: Iterable[Any], axis: int = 0) -> Expr:
     """Arrays of one shape, along a new axis."""
     parts = [shared(each) for each in arrays]
+    if not parts:
+        raise ValueError("stack: it needs at least one array.")
     if len(shapes := {part.shape for part in parts}) > 1:
         raise ShapeError(f"stack: the arrays must have one shape, not {sorted(shapes)}.")
     return concatenate([expand_dims(part, axis) for part in parts], axis)

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from etlpy.arrays.builders import binary_builder
-from etlpy.arrays.expression import Expr
+from etlpy.arrays.building import Adopt, shared
+from etlpy.arrays.expression import Expr, at_once
 from etlpy.codegen.work import Factors
 from etlpy.errors import ShapeError
 from etlpy.graph.layout import Layout, Shape, trailing_axes
 from etlpy.graph.operation import Operation, broadcast, like
+from etlpy.memory.leaves import Total
 from etlpy.ops.declare import publish
 
 __all__ = ["matmul", "batch_matmul"]
@@ -67,7 +69,20 @@ def _factors(a: Layout, b: Layout, trans_a: bool = False, trans_b: bool = False)
 _product = partial(Operation, factors=_factors, family="gemm", has_memo=True, cost=0)
 _MATMUL = _product("matmul", like(np.matmul), _matmul_shape, symbol="@")
 _BATCH_MATMUL = _product("batch_matmul", like(np.matmul), _batch_matmul_shape, exact_shape=True)
-_build_matmul = publish(partial(binary_builder, _MATMUL), "@", np.matmul)
+
+
+def _matmul_builder(adopt: Adopt = shared) -> Callable[[Any, Any], Expr]:
+    build_product = binary_builder(_MATMUL, (), adopt)
+
+    def multiply(a: Any, b: Any) -> Expr:
+        product = build_product(a, b)
+        # The product of two vectors is a reduction to a scalar.
+        return product if product.parts[0].shape else at_once(product, Total)
+
+    return multiply
+
+
+_build_matmul = publish(_matmul_builder, "@", np.matmul)
 
 
 def matmul(a: Any, b: Any) -> Expr:
