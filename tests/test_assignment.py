@@ -174,3 +174,13 @@ def test_a_fused_assignment_allocates_nothing():
     with etl.counting() as counts:
         y[...] = etl.relu(a * b + y) / 2
     assert (counts["cpu:allocate"], counts["impl:vec"]) == (0, 1)
+
+
+def test_a_scalar_that_a_signed_destination_cannot_hold_is_refused(device):
+    y, source = etl.ones(2, "int8", device=device), etl.array([250], "uint8", device=device)
+    for value in (np.uint8(250), source[0], source.sum() + 1):
+        with pytest.raises(OverflowError):
+            y[...] = value
+    assert y.tolist() == [1, 1]
+    y[...] = source
+    assert y.tolist() == [-6, -6]

@@ -225,7 +225,7 @@ class Expr(Methods):
         return self.item()
 
     @property
-    def _is_known_scalar(self) -> bool:
+    def is_known_scalar(self) -> bool:
         """Whether it is only arithmetic on numbers that are already computed."""
         computed = (Element.origin, Total.origin)
         return not self.shape and all(
@@ -233,10 +233,10 @@ class Expr(Methods):
         )
 
     def __str__(self) -> str:
-        return str(self.peek()) if self._is_known_scalar else repr(self)
+        return str(self.peek()) if self.is_known_scalar else repr(self)
 
     def __hash__(self) -> int:
-        if not self._is_known_scalar:
+        if not self.is_known_scalar:
             raise TypeError(
                 f"unhashable type: {type(self).__name__!r}. For one element, use item()."
             )

@@ -14,6 +14,7 @@ from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value, at_once,
 from etlpy.arrays.foreign import host_array
 from etlpy.arrays.views import viewed, writable
 from etlpy.evaluator.execution import assign_one
+from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, Shape
 from etlpy.memory.addresses import Array
 from etlpy.memory.history import clock, record_write
@@ -81,9 +82,17 @@ def _set_item(target: Expr, key: Any, value: Any) -> None:
         if isinstance(value, Tensor) and view.writable and view.is_same(value.leaf):
             return
     node, leaves, _, time = value.parts
+    if not node.shape and target.dtype.kind == "i":
+        _check_fits(value, target.dtype)
     if time < clock.now:
         value.require_fresh()
     assign_one(node, leaves, view, time == LIVE)
+
+
+def _check_fits(value: Expr, dtype: DType) -> None:
+    """NumPy casts an array to signed integers silently, but refuses a scalar that does not fit."""
+    if value.is_known_scalar and not np.can_cast(value.dtype, dtype):
+        np.empty((), dtype)[...] = value.peek()[()]
 
 
 def _sliced(tensor: Tensor, parts: tuple[Any, ...]) -> Tensor:
