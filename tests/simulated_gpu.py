@@ -18,6 +18,7 @@ from etlpy.counters import count
 from etlpy.evaluator.plan import plan_for
 from etlpy.graph.dtypes import INT64
 from etlpy.targets.cpu import host, loader
+from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cuda import cublas, cudnn, routine, rows
 from etlpy.targets.cuda.emitter import CudaEmitter
 
@@ -45,6 +46,7 @@ class SimulatedEmitter(CudaEmitter, StrictMemory):
 
     address_space = 0
     intrinsic = Emitter.intrinsic
+    merged = CpuEmitter.merged
     widen_half = Emitter.widen_half
     narrow_half = Emitter.narrow_half
 

@@ -171,3 +171,14 @@ def test_a_destination_that_only_has_the_old_array_protocol():
 
     etl.assign(Foreign(), etl.arange(3.0) * 2)
     assert Foreign.memory.tolist() == [0, 2, 4]
+
+
+@pytest.mark.parametrize("dtype", [">f4", ">f8"])
+@pytest.mark.parametrize("size", [3, 100])
+def test_choosing_between_a_swapped_float_and_its_signed_copy(dtype, size, device):
+    """The pattern that LLVM miscompiles for AVX-512; see `CpuEmitter.merged`."""
+    a, b, c = np.random.default_rng(0).normal(size=(3, size)).astype(dtype)
+    x, y, z = map(etl.asarray, (a, b, c))
+    assert_same(etl.where(z > 0, etl.copysign(y, x), x), np.where(c > 0, np.copysign(b, a), a))
+    assert_same(etl.where(z > 0, etl.copysign(x, y), x), np.where(c > 0, np.copysign(a, b), a))
+    np.testing.assert_allclose(etl.cbrt(x), np.cbrt(a), rtol=1e-6)

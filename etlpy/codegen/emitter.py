@@ -215,6 +215,10 @@ class Emitter(ABC):
         """The machine's own `scale`, `exponent` or `significand` (see `maths.floats`), if any."""
         return None
 
+    def merged(self, value: Value) -> Value:
+        """Marks a float made of some bits of one value and the remaining bits of another."""
+        return value
+
     def any(self, condition: Value) -> Value:
         """Whether `condition` holds in some lane."""
         return reduce(or_, map(condition.lane, range(condition.lanes)))

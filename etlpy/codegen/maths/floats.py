@@ -63,7 +63,7 @@ def unsigned(x: Value) -> Value:
 def copysign(magnitude: Operand, sign: Value) -> Value:
     magnitude, sign = matched(magnitude, sign)
     top = sign.constant(-0.0).bits
-    return (magnitude.bits & ~top | sign.bits & top).view(sign.dtype)
+    return sign.code.merged((magnitude.bits & ~top | sign.bits & top).view(sign.dtype))
 
 
 def flip_sign(x: Value, sign: Value) -> Value:

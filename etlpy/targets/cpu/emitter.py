@@ -111,6 +111,11 @@ class CpuEmitter(Emitter):
     def special(self, name: str, *operands: Value) -> Value | None:
         return avx512.special(name, *operands) if "avx512vl" in self.processor.features else None
 
+    def merged(self, value: Value) -> Value:
+        # With AVX-512, LLVM 22 folds such a merge and a select into a masked vpternlog with the
+        # wrong truth table (llvm-project#157929). The fence parts them, and is no instruction.
+        return value if value.dtype.itemsize < 4 else self.intrinsic("arithmetic.fence", value)
+
     def any(self, condition: Value) -> Value:
         bits = self.builder.bitcast(condition.ir, ir.IntType(condition.lanes))
         return Value(self, self.builder.icmp_unsigned("!=", bits, bits.type(0)), BOOL)
