@@ -83,9 +83,9 @@ class Access(NamedTuple):
             case Pattern.CONTIGUOUS:
                 offset = place.number * self.dtype.itemsize
                 raw = code.load(base, offset, self.stored, lanes, alignment, count)
-            case Pattern.STRIDED if self.step and count is None and lanes > 1:
+            case Pattern.STRIDED if lanes > 1 and (self.step > 0 or self.step and count is None):
                 first = base + place.number * (self.step * self.dtype.itemsize)
-                raw = load_stepped(first, self.stored, lanes, self.step)
+                raw = load_stepped(first, self.stored, lanes, self.step, count)
             case Pattern.STRIDED:
                 raw = code.gather(base, place.offsets(lanes), self.stored, alignment, count)
         return self._decode(raw)

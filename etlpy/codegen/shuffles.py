@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from etlpy.codegen.value import Value
+from etlpy.codegen.value import Value, lesser
 from etlpy.graph.dtypes import DType
 
 
@@ -39,12 +39,21 @@ def interleave(columns: Sequence[Value]) -> list[Value]:
     ]
 
 
-def load_stepped(first: Value, dtype: DType, lanes: int, step: int) -> Value:
-    """Every `step`-th element from address `first`, reading nothing beyond the last of them."""
+def load_stepped(first: Value, dtype: DType, lanes: int, step: int, count: Value | None) -> Value:
+    """Every `step`-th element from address `first`, reading nothing beyond the last of them.
+
+    A `count` needs a positive step, and a target whose masked loads may have no lane at all.
+    """
     span = (lanes - 1) * abs(step) + 1
     lowest = min(0, (lanes - 1) * step)
     starts = [min(start, span - lanes) for start in range(0, span, lanes)]
-    vectors = [first.code.load(first, (lowest + s) * dtype.itemsize, dtype, lanes) for s in starts]
+    reach = None if count is None else (lesser(count, lanes) - 1) * step + 1
+
+    def load(start: int) -> Value:
+        remaining = None if reach is None else reach - start
+        return first.code.load(first, (lowest + start) * dtype.itemsize, dtype, lanes, 1, remaining)
+
+    vectors = [load(start) for start in starts]
     wanted = [lane * step - lowest for lane in range(lanes)]
     return _picked(vectors, [e // lanes * lanes + e - starts[e // lanes] for e in wanted])
 
