@@ -41,6 +41,9 @@ STREAMING_CACHE_SHARE = 0.5
 # And its shortest rows: their ends go through the cache, and mixing the two kinds of store is slow.
 STREAMING_ROW_BYTES = 4096
 
+# The size of a result from which its transposed operands are prefetched.
+PREFETCHED_BYTES = 8 << 20
+
 # Multiply-adds in one matrix product from which the libraries beat etlpy's own kernels.
 BLAS_PRODUCT_SIZE = 400**3
 CUBLAS_PRODUCT_SIZE = 28**3

@@ -37,6 +37,7 @@ class Design(NamedTuple):
     unroll: int
     transposed: tuple[int, ...]
     periodic: tuple[int, ...]
+    prefetching: bool
 
 
 class Sizes(NamedTuple, Generic[Number]):
@@ -75,7 +76,8 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     granules = _strip_rows(lanes) if transposed else 1, segment or _COLUMN_GRANULE
     tiling = tile(shape, granules[-len(shape) :], thread_count, nanoseconds)
     strides = tuple(layout.strides for layout in layouts)
-    design = Design(Mapping.of(work, accesses), lanes, unroll, transposed, periodic)
+    prefetching = bool(transposed) and output.nbytes >= thresholds.PREFETCHED_BYTES
+    design = Design(Mapping.of(work, accesses), lanes, unroll, transposed, periodic, prefetching)
     sizes = Sizes(tiling, strides, period, segment, alignment, int(streaming))
     tasks = prod(tiling.counts)
     summary = f"loops over {shape}, {lanes} at a time" + ", bypassing the cache" * streaming
@@ -149,7 +151,8 @@ def _emit_strips(
             strides = sizes.strides[number]
             corner = advanced(operands[number], [*starts[:-2], top, left], strides)
             strips[number] = Panel(code, accesses[number].stored, side, _STRIP_COLUMNS)
-            strips[number].fill(corner, strides[-1], bottom - top, right - left, side)
+            height, width = bottom - top, right - left
+            strips[number].fill(corner, strides[-1], height, width, side, design.prefetching)
         with code.loop(top, bottom) as row:
             places = design.mapping.places(operands, sizes.strides, [*starts[:-2], row, left])
             for number, strip in strips.items():

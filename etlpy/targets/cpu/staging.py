@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from etlpy.codegen.access import Access, Pattern
-from etlpy.codegen.emitter import Emitter
 from etlpy.codegen.shuffles import transpose
 from etlpy.codegen.value import Operand, Value, lesser
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Layout
+from etlpy.targets.cpu.emitter import CpuEmitter
 
 _MOST_STEP = 4
+_CACHE_LINE_BYTES = 64
 
 
 def access_along(layout: Layout, axis: int) -> Access:
@@ -22,14 +23,22 @@ def access_along(layout: Layout, axis: int) -> Access:
 class Panel:
     """A row-major matrix on the stack."""
 
-    def __init__(self, code: Emitter, dtype: DType, rows: int, columns: int) -> None:
+    def __init__(self, code: CpuEmitter, dtype: DType, rows: int, columns: int) -> None:
         self._code, self._dtype, self._columns = code, dtype, columns
         self._memory = code.scratch(rows * columns * dtype.itemsize)
 
     def address(self, row: Value, column: Operand) -> Value:
         return self._memory + (row * self._columns + column) * self._dtype.itemsize
 
-    def fill(self, corner: Value, stride: Value, rows: Value, columns: Value, side: int) -> None:
+    def fill(
+        self,
+        corner: Value,
+        stride: Value,
+        rows: Value,
+        columns: Value,
+        side: int,
+        prefetching: bool = False,
+    ) -> None:
         """Copy contiguous columns, `stride` bytes apart, transposing blocks in registers.
 
         It is filled to whole blocks: with zeros below, and with the last column again to the right.
@@ -39,6 +48,10 @@ class Panel:
             lines = [corner + lesser(left + lane, columns - 1) * stride for lane in range(side)]
             count = lesser(rows - top, side)
             block = [code.load(line, top * size, self._dtype, side, 1, count) for line in lines]
+            if prefetching:
+                # The next strip's lines: the hardware does not follow so many columns at once.
+                for line in lines:
+                    code.prefetch(line + (top * size + _CACHE_LINE_BYTES))
             for offset, vector in enumerate(transpose(block)):
                 code.store(self.address(top + offset, left), 0, vector)
 
