@@ -39,7 +39,7 @@ def guarded(shape, dtype, at_end):
 
 
 def check_maps(dtype, at_end):
-    for length, step in product([*range(1, 70), 1001], [1, -1, 2, -3, 7]):
+    for length, step in product([*range(1, 70), 1001], [1, -1, 2, 3, -3, 7]):
         x, y = (guarded([(length - 1) * abs(step) + 1], dtype, at_end)[::step] for _ in range(2))
         etl.assign(y, etl.where(etl.greater(x, 0), x, etl.multiply(x, x)))
         assert_same(y, np.where(x > 0, x, x * x))
