@@ -21,6 +21,7 @@ RAMP = "ramp"
 
 # The widest access that needs an aligned address: a GPU thread's.
 FULL_ALIGNMENT = 16
+CACHE_LINE_BYTES = 64
 
 
 @dataclass(frozen=True)

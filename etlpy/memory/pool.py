@@ -10,13 +10,11 @@ import numpy as np
 from etlpy import thresholds
 from etlpy.counters import count
 from etlpy.driver import Driver, gpu
-from etlpy.graph.layout import CPU
+from etlpy.graph.layout import CACHE_LINE_BYTES, CPU
 from etlpy.memory.addresses import address_of
 
 # An address, and the object that frees it when it dies.
 Allocation = tuple[int, object]
-
-_CACHE_LINE = 64
 
 
 class Block:
@@ -81,10 +79,10 @@ class Pool:
 
 def _allocate_on_host(size: int) -> Allocation:
     try:
-        memory = np.empty(size + _CACHE_LINE, np.uint8)
+        memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
     except (MemoryError, ValueError):
         raise MemoryError(f"The host cannot allocate {size:,} bytes.") from None
-    return address_of(memory) + -address_of(memory) % _CACHE_LINE, memory
+    return address_of(memory) + -address_of(memory) % CACHE_LINE_BYTES, memory
 
 
 _host_pool = Pool(_allocate_on_host, thresholds.HOST_POOL_BYTES, "cpu:allocate")

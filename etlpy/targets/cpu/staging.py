@@ -6,11 +6,10 @@ from etlpy.codegen.access import Access, Pattern
 from etlpy.codegen.shuffles import transpose
 from etlpy.codegen.value import Operand, Value, lesser
 from etlpy.graph.dtypes import DType
-from etlpy.graph.layout import Layout
+from etlpy.graph.layout import CACHE_LINE_BYTES, Layout
 from etlpy.targets.cpu.emitter import CpuEmitter
 
 _MOST_STEP = 4
-_CACHE_LINE_BYTES = 64
 
 
 def access_along(layout: Layout, axis: int) -> Access:
@@ -51,7 +50,7 @@ class Panel:
             if prefetching:
                 # The next strip's lines: the hardware does not follow so many columns at once.
                 for line in lines:
-                    code.prefetch(line + (top * size + _CACHE_LINE_BYTES))
+                    code.prefetch(line + (top * size + CACHE_LINE_BYTES))
             for offset, vector in enumerate(transpose(block)):
                 code.store(self.address(top + offset, left), 0, vector)
 
