@@ -60,4 +60,4 @@ def torch_namespace(torch: Any, out: Array = None, **native: Formula) -> SimpleN
 
 def writing_into(xp: SimpleNamespace, out: Array) -> SimpleNamespace:
     """For a formula of one call, which then allocates nothing."""
-    return SimpleNamespace(**{name: partial(call, out=out) for name, call in vars(xp).items()})
+    return SimpleNamespace(**{name: partial(getattr(xp, name), out=out) for name in COMMON})

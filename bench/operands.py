@@ -17,6 +17,12 @@ def aligned(shape: Shape, dtype: str) -> np.ndarray:
     return memory[-memory.ctypes.data % ALIGNMENT :][:size].view(dtype).reshape(shape)
 
 
+def aligned_copy(array: np.ndarray) -> np.ndarray:
+    copy = aligned(array.shape, array.dtype.name)
+    copy[...] = array
+    return copy
+
+
 def draw(generator: np.random.Generator, case: Case) -> np.ndarray:
     if np.issubdtype(case.dtype, np.integer):
         limits = np.iinfo(case.dtype)
@@ -33,4 +39,6 @@ def random_operands(case: Case) -> list[np.ndarray]:
         values = draw(generator, case)
         for block in np.split(operand.reshape(-1), range(PERIOD, operand.size, PERIOD)):
             block[...] = values[: block.size]
+    if case.derive:
+        return [aligned_copy(operand) for operand in case.derive(*operands, **case.settings)]
     return operands

@@ -4,7 +4,8 @@ from math import prod, sqrt
 
 import numpy as np
 
-from bench.case import Case
+from bench.case import TO_NHWC, Case
+from bench.layers import in_numpy, vocabulary
 from bench.namespace import namespace
 from bench.operands import random_operands
 
@@ -16,13 +17,19 @@ class WrongResult(Exception):
 
 
 def expected_result(case: Case, calls: int) -> np.ndarray:
+    """The first output, with its axes in the order that they have in memory."""
     # Widening would take longer than the benchmark for these, and an argmax depends on rounding.
-    as_given = case.flops or case.group in ("bandwidth", "limit") or case.gives == "int64"
+    as_given = case.group in ("bandwidth", "limit", "batched", "product") or case.gives == "int64"
     dtype = case.dtype if as_given else WIDER.get(case.dtype, case.dtype)
-    first, *others = (operand.astype(dtype, copy=False) for operand in random_operands(case))
+    arrays = [
+        operand.astype(dtype, copy=False) if operand.dtype == case.dtype else operand  # or indices
+        for operand in random_operands(case)
+    ]
+    xp = namespace(np, **vocabulary(in_numpy))
     for _ in range(calls if case.in_place else 1):
-        first = case.formula(namespace(np), first, *others)
-    return np.asarray(first)
+        results = case.compute(xp, *arrays)
+        arrays[: case.outputs] = results if case.outputs > 1 else [results]
+    return arrays[0].transpose(TO_NHWC) if case.channels_last(case.shape) else np.asarray(arrays[0])
 
 
 def check(case: Case, result: np.ndarray, calls: int, pairwise: bool = True) -> None:

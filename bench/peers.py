@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from bench import shortcuts, tracing
-from bench.case import Array, Case, Unsupported
+from bench.case import Array, Case, Shape, Unsupported
+from bench.cases import LAYERS, images
+from bench.layers import in_numpy, vocabulary
 from bench.namespace import namespace, torch_namespace, writing_into
 from bench.shortcuts import Shortcuts
 
@@ -36,6 +38,10 @@ class Peer:
 
     def adopt_destination(self, blank: np.ndarray) -> Array:
         return self.upload(blank)
+
+    def view(self, array: Array, axes: Shape) -> Array:
+        """The same memory with its axes permuted."""
+        return array.transpose(*axes)
 
     def poison(self, destination: Array, value: float) -> None:
         destination.fill(value)
@@ -66,12 +72,19 @@ class Etlpy(Peer):
         return self.library.empty(blank.shape, dtype=blank.dtype, device=self.device)
 
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
-        formula, arguments = case.formula, (self.library, *operands)
+        formula, arguments = case.compute, (self.library, *operands)
+        assign_all, destinations = self.library.assign, tuple(operands[: case.outputs])
 
         def assign() -> Array:
             y[...] = formula(*arguments)
             return y
 
+        def update() -> Array:
+            assign_all(destinations, formula(*arguments))
+            return y
+
+        if case.outputs > 1:
+            return update
         # A reduction to a scalar is computed at once, so users never assign it.
         return assign if case.shape else lambda: formula(*arguments)
 
@@ -80,18 +93,20 @@ class Etlpy(Peer):
             self.library.synchronize()
 
     def temporary_bytes(self, case: Case, y: Array, operands: list[Array]) -> int | None:
-        if not case.shape:
+        if not case.shape or case.outputs > 1:
             return None
-        return self.library.explain(y, case.formula(self.library, *operands)).temporary_bytes
+        return self.library.explain(y, case.compute(self.library, *operands)).temporary_bytes
 
 
 def eager(case: Case, xp: Any, y: Array, operands: list[Array], known: Shortcuts) -> Call:
     """The library's own call for the whole formula if one is `known`, else one call at a time."""
     if shortcut := known.get(case.formula):
         return lambda: shortcut(*operands)
+    if case.outputs > 1:
+        raise Unsupported  # a dozen passes over memory are no rival to one
     if case.group == "lone" and case.shape:
         xp = writing_into(xp, y)
-    formula, arguments = case.formula, (xp, *operands)
+    formula, arguments = case.compute, (xp, *operands)
     if case.group == "strided":  # a result left transposed would have skipped the work
         return lambda: xp.row_major(formula(*arguments))
     return lambda: formula(*arguments)
@@ -102,6 +117,8 @@ class Numpy(Peer):
     devices = ("cpu",)
 
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
+        if case.memory_format:
+            raise Unsupported  # it has no pooling or convolution of its own
         threads = len(os.sched_getaffinity(0))
         pool = ThreadPoolExecutor(threads)
 
@@ -109,7 +126,7 @@ class Numpy(Peer):
             list(pool.map(np.copyto, np.array_split(y, threads), np.array_split(x, threads)))
             return y
 
-        xp = namespace(np, y, copy=threaded_copy)
+        xp = namespace(np, y, copy=threaded_copy, **vocabulary(in_numpy))
         return eager(case, xp, y, operands, shortcuts.of_numpy(y))
 
 
@@ -118,7 +135,8 @@ class Numexpr(Peer):
     devices = ("cpu",)
 
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
-        if case.flops or case.dtype not in ("int32", "int64", "float32", "float64"):
+        known_dtype = case.dtype in ("int32", "int64", "float32", "float64")
+        if case.flops or case.group in LAYERS or not known_dtype:
             raise Unsupported
         term = tracing.trace(case.formula, operands)
         # Scalars are arguments: written into the text they would promote float32 to float64.
@@ -134,6 +152,9 @@ class Torch(Peer):
     def __init__(self, device: str) -> None:
         super().__init__(device)
         self.library.set_float32_matmul_precision("highest")
+        self.library.backends.cudnn.allow_tf32 = False
+        self.library.backends.cudnn.benchmark = True
+        self.layers = import_module("bench.layers.in_torch")
         self.inference = self.library.inference_mode()
         self.inference.__enter__()  # for the life of the process
 
@@ -143,13 +164,24 @@ class Torch(Peer):
     def download(self, result: Array) -> np.ndarray:
         return result.cpu().numpy()
 
+    def view(self, array: Array, axes: Shape) -> Array:
+        return array.permute(axes)
+
     def poison(self, destination: Array, value: float) -> None:
         destination.fill_(value)
 
+    def as_saved(self, case: Case, operands: list[Array]) -> list[Array]:
+        """The operands, with what autograd would have saved from a forward pass."""
+        if case.formula is not images.max_pool_backward:
+            return operands
+        x, _, error = operands
+        return [x, self.layers.max_pool_winners(x, **case.settings), error]
+
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
         torch = self.library
-        xp = torch_namespace(torch, y, relu=torch.relu_, copy=y.copy_)
-        return eager(case, xp, y, operands, shortcuts.of_torch(torch))
+        xp = torch_namespace(torch, y, relu=torch.relu_, copy=y.copy_, **vocabulary(self.layers))
+        known = shortcuts.of_torch(torch, self.device)
+        return eager(case, xp, y, self.as_saved(case, operands), known)
 
     def wait(self, result: Array) -> None:
         if self.device == "cuda":
@@ -158,14 +190,18 @@ class Torch(Peer):
 
 class TorchCompile(Torch):
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
-        torch, formula = self.library, case.formula
-        xp = torch_namespace(torch, relu=torch.relu, copy=torch.clone)
+        torch, formula, operands = self.library, case.compute, self.as_saved(case, operands)
+        xp = torch_namespace(torch, relu=torch.relu, copy=torch.clone, **vocabulary(self.layers))
+        layout = torch.channels_last if case.channels_last(case.shape) else torch.contiguous_format
 
         def compute(*tensors: Array) -> Array:
-            return formula(xp, *tensors).contiguous()
+            return formula(xp, *tensors).contiguous(memory_format=layout)
 
         def update(*tensors: Array) -> Array:
-            return tensors[0].copy_(formula(xp, *tensors))
+            values = formula(xp, *tensors) if case.outputs > 1 else [formula(xp, *tensors)]
+            for tensor, value in zip(tensors, values, strict=False):
+                tensor.copy_(value)
+            return tensors[0]
 
         torch.compiler.reset()  # no guards of earlier cases to check, no recompile limit to reach
         compiled = torch.compile(
@@ -190,19 +226,30 @@ class Jax(Peer):
     def upload(self, array: np.ndarray) -> Array:
         return self.library.numpy.array(array)
 
+    def view(self, array: Array, axes: Shape) -> Array:
+        """There are no views, so the layers are told where the channels are."""
+        return array
+
     def poison(self, destination: Array, value: float) -> None:
         """Results are new arrays."""
 
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
         jax = self.library
-        xp = namespace(jax.numpy, relu=jax.nn.relu, sigmoid=jax.nn.sigmoid)
-        donated = (0,) if case.in_place else ()
-        compiled = jax.jit(lambda *arrays: case.formula(xp, *arrays), donate_argnums=donated)
+        layers = import_module("bench.layers.in_jax").Layers(case.memory_format == "NHWC")
+        xp = namespace(jax.numpy, relu=jax.nn.relu, sigmoid=jax.nn.sigmoid, **vocabulary(layers))
+        donated = range(case.outputs) if case.in_place else ()
+        compiled = jax.jit(lambda *arrays: case.compute(xp, *arrays), donate_argnums=donated)
 
         def update() -> Array:
             operands[0] = compiled(*operands)
             return operands[0]
 
+        def update_all() -> Array:
+            operands[: case.outputs] = compiled(*operands)
+            return operands[0]
+
+        if case.outputs > 1:
+            return update_all
         return update if case.in_place else lambda: compiled(*operands)
 
     def wait(self, result: Array) -> None:
@@ -220,6 +267,8 @@ class Cupy(Peer):
         return result.get()
 
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
+        if case.memory_format or case.group in ("layer", "attention"):
+            raise Unsupported  # of the layers, it has only the products
         return eager(case, namespace(self.library, y), y, operands, {})
 
     def wait(self, result: Array) -> None:

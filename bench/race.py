@@ -8,10 +8,12 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from math import inf
 from tempfile import TemporaryDirectory
 
 from bench import worker
-from bench.case import Case, Unsupported
+from bench.case import MEMORY_FORMATS, Case, Unsupported
 from bench.process import Process, process_pool
 from bench.results import FirstCall, Outcome, Result
 
@@ -23,12 +25,33 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
+def with_best_peers(own: Result, heats: list[Result]) -> Result:
+    """`own`, with each peer's fastest outcome in any of the `heats`. A failure stays in view."""
+    outcomes = dict(own.outcomes)
+    for name, outcome in own.outcomes.items():
+        if name != "etlpy" and not outcome.failure:
+            fastest = min([own, *heats], key=lambda heat: heat.seconds.get(name, inf))
+            outcomes[name] = fastest.outcomes[name]
+    return Result(own.case, outcomes)
+
+
 class Race:
     def __init__(self, names: list[str], device: str, rounds: int) -> None:
         self.device, self.rounds = device, rounds
         self.processes = {name: Process() for name in names}
+        self.heats: dict[str, Result] = {}  # of images, by name: each serves both formats
 
     def run(self, case: Case) -> Result:
+        """On images, etlpy is held to the case's memory format and each peer takes its faster."""
+        if not case.memory_format:
+            return self.heat(case)
+        twins = [replace(case, memory_format=each) for each in MEMORY_FORMATS]
+        for twin in twins:
+            if twin.name not in self.heats:
+                self.heats[twin.name] = self.heat(twin)
+        return with_best_peers(self.heats[case.name], [self.heats[twin.name] for twin in twins])
+
+    def heat(self, case: Case) -> Result:
         # etlpy takes no part in setting the limits that it is held to.
         names = [name for name in self.processes if (name, case.group) != ("etlpy", "limit")]
         outcomes = {name: Outcome() for name in names}

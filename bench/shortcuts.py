@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bench.case import Array, Formula
-from bench.cases import reductions, rowwise, transcendentals
+from bench.cases import dense, layers, reductions, rowwise, transcendentals
 
 Shortcuts = dict[Formula, Formula]
 
@@ -28,9 +28,29 @@ def of_numpy(out: Array) -> Shortcuts:
     }
 
 
-def of_torch(torch: Any) -> Shortcuts:
+def of_torch(torch: Any, device: str) -> Shortcuts:
     functional, norm = torch.nn.functional, torch.linalg.vector_norm
+    step = torch.tensor(float(layers.STEP), device=device)
+
+    def fused_adam(parameters: Array, mean: Array, square: Array, gradient: Array) -> Array:
+        """The kernel behind `Adam(fused=True)`, without the optimiser's bookkeeping."""
+        torch._fused_adam_(
+            *([parameters], [gradient], [mean], [square], [], [step]),
+            lr=layers.RATE,
+            beta1=layers.MEAN_DECAY,
+            beta2=layers.SQUARE_DECAY,
+            eps=layers.EPSILON,
+            weight_decay=0.0,
+            amsgrad=False,
+            maximize=False,
+        )
+        return parameters
+
     return {
+        layers.adam: fused_adam,
+        dense.dense_relu: lambda x, w, b: torch._addmm_activation(b, x, w),
+        dense.dense_relu_nt: lambda x, w, b: torch._addmm_activation(b, x, w.T),
+        dense.dense_gelu: lambda x, w, b: functional.gelu(torch.addmm(b, x, w), approximate="tanh"),
         transcendentals.mish: functional.mish,
         reductions.squared_error: lambda a, b: functional.mse_loss(a, b, reduction="sum"),
         reductions.row_distances: lambda a, b: norm(a - b, dim=1),

@@ -72,6 +72,13 @@ def worst_share(results: list[Result], least: float) -> Finding:
     return f"worst {min(shares):.0%}, {misses} of {len(results)} miss", not misses
 
 
+def near_peak(results: list[Result], least: float) -> Finding:
+    """The worst speedup decides. The shares of the fastest product's FLOPS are for the reader."""
+    figure, met = worst_speedup(results, least)
+    shares = known(result.share for result in results)
+    return f"{figure}; {min(shares):.0%} to {max(shares):.0%} of peak FLOPS", met
+
+
 def no_temporary(results: list[Result]) -> Finding:
     most = max(known(result.outcomes["etlpy"].temporary_bytes for result in results))
     return f"{most} bytes", most == 0
@@ -88,6 +95,7 @@ def call_time(results: list[Result], most: float) -> Finding:
 
 
 TWICE = "at least 2x", partial(mean_speedup, least=2, credit=True)
+HALF_AGAIN = "at least 1.5x", partial(mean_speedup, least=1.5, credit=True)
 FLOOR = "none below 0.95x", partial(worst_speedup, least=0.95, credit=True)
 FUSED_GROUPS = [group for group in SUITES["breadth"] if group != "lone"]
 TARGETS: dict[str, list[tuple[str, str, Callable[[list[Result]], Finding]]]] = {
@@ -101,6 +109,11 @@ TARGETS: dict[str, list[tuple[str, str, Callable[[list[Result]], Finding]]]] = {
         ("product", "at least 0.95x NumPy", partial(worst_speedup, least=0.95, peer="numpy")),
         *((group, *target) for group in FUSED_GROUPS for target in (TWICE, FLOOR)),
         ("lone", *FLOOR),
+        ("layer", *TWICE),
+        ("dense", *HALF_AGAIN),
+        ("large", "none below 0.95x", partial(near_peak, least=0.95)),
+        ("thin", *HALF_AGAIN),
+        ("attention", *HALF_AGAIN),
     ],
     "cuda": [
         ("bandwidth", "at least 95% of a copy", partial(worst_share, least=0.95)),
@@ -117,7 +130,7 @@ def rules(run: Run) -> str:
         f"A case within {GRACE_SECONDS * 1e6:g} µs of its peer meets a floor, and enters a mean as "
         f"measured. In the groups from transcendental chains on, a case that moves more than the "
         f"cache's {run.cache_bytes / 2**20:.0f} MiB at {SATURATING_SHARE:.0%} of a copy's speed "
-        "meets the floor, and enters the mean as 2x unless it measured more."
+        "meets the floor, and enters the mean at its target unless it measured more."
     )
 
 

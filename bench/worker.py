@@ -1,6 +1,7 @@
 """What runs inside a peer's process: bind a case, check its result, and time it."""
 
 import ctypes
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import repeat
@@ -8,8 +9,10 @@ from math import nan
 from resource import RUSAGE_SELF, getrusage
 from time import perf_counter
 
-from bench.case import Array, Case
-from bench.operands import aligned, random_operands
+import numpy as np
+
+from bench.case import TO_NCHW, TO_NHWC, Array, Case
+from bench.operands import aligned, aligned_copy, random_operands
 from bench.oracle import check
 from bench.peers import PEERS, Call, Peer
 from bench.results import FirstCall
@@ -62,10 +65,21 @@ def load(name: str, device: str) -> Peer:
 
 def upload(peer: Peer, case: Case) -> tuple[Array, list[Array]]:
     """The destination and the operands, as the peer's own arrays."""
-    operands = [peer.upload(operand) for operand in random_operands(case)]
+
+    def place(array: np.ndarray, adopt: Callable[[np.ndarray], Array]) -> Array:
+        if case.channels_last(array.shape):
+            return peer.view(adopt(aligned_copy(array.transpose(TO_NHWC))), TO_NCHW)
+        return adopt(array)
+
+    operands = [place(operand, peer.upload) for operand in random_operands(case)]
     if case.in_place:
         return operands[0], operands
-    return peer.adopt_destination(aligned(case.shape, case.result_dtype)), operands
+    return place(aligned(case.shape, case.result_dtype), peer.adopt_destination), operands
+
+
+def download(peer: Peer, case: Case, result: Array) -> np.ndarray:
+    """The result with its axes in the order that they should have in memory."""
+    return peer.download(peer.view(result, TO_NHWC) if case.channels_last(case.shape) else result)
 
 
 def prepare(name: str, device: str, case: Case, checked: bool = True) -> int | None:
@@ -80,7 +94,7 @@ def prepare(name: str, device: str, case: Case, checked: bool = True) -> int | N
     if checked:  # on the second call, which takes the cached path that will be timed
         if not case.in_place:
             peer.poison(y, nan if case.result_dtype.startswith("float") else POISON)
-        check(case, peer.download(job.call()), calls=2, pairwise=name == "etlpy")
+        check(case, download(peer, case, job.call()), calls=2, pairwise=name == "etlpy")
     return peer.temporary_bytes(case, y, operands)
 
 

@@ -2,16 +2,24 @@
 
 import json
 from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
 from bench import cases, chart, report, worker
-from bench.case import Unsupported, uniform
-from bench.cases import chains, dtypes, lone, products, rowwise, stencils, strided
+from bench.case import TO_NHWC, Unsupported, uniform
+from bench.cases import chains, dtypes, images, layers, lone, products, rowwise, stencils, strided
+from bench.cases.attention import heads
+from bench.cases.convolutions import PASSES, thin
+from bench.cases.dense import dense_gelu, dense_relu_nt, product
+from bench.layers import in_numpy
 from bench.namespace import namespace
 from bench.operands import random_operands
 from bench.oracle import WrongResult, check
+from bench.process import process_pool
+from bench.race import with_best_peers
 from bench.results import Outcome, Result, Run
 from bench.targets import judge
 from bench.tracing import trace
@@ -27,6 +35,30 @@ SMALL_CASES = [
         for case in sorted(cases.timed_cases("cpu"), key=lambda case: -case.traffic)
         if case.group in cases.SUITES["breadth"]
     }.values(),
+]
+IMAGES = (2, 4, 9, 8)  # which the strides below do not divide
+POOLS = (images.max_pool, images.avg_pool, images.max_pool_backward, images.avg_pool_backward)
+SMALL_LAYERS = [
+    *(layers.case(formula, (5, 7)) for formula in (layers.softmax, layers.log_softmax)),
+    *(layers.norm(formula, (5, 7)) for formula in (layers.layer_norm, layers.rms_norm)),
+    *(layers.loss(loss, (5, 7)) for loss in (layers.cce_loss, layers.bce_loss, layers.mse_loss)),
+    *layers.embeddings(6, 7, 3),
+    layers.adam_step(100),
+    *images.normalised(images.batch_norm, IMAGES),
+    *images.normalised(images.batch_norm_training, IMAGES),
+    *(
+        case
+        for pool in POOLS
+        for case in images.pooled(pool, IMAGES, window=3, stride=2, padding=1)
+    ),
+    *(product("dense", layer, 3, 4, 5) for layer in (dense_relu_nt, dense_gelu)),
+    *(
+        case
+        for formula in PASSES
+        for case in thin(formula, IMAGES, 6, 3, stride=2, padding=1, groups=2)
+    ),
+    heads((1, 2, 5, 4), causal=True),
+    heads((1, 2, 5, 4), queries=1),
 ]
 
 
@@ -45,6 +77,36 @@ def run_of(*results):
 @pytest.mark.parametrize("case", SMALL_CASES, ids=lambda case: case.name)
 def test_right_results_pass(name, case):
     worker.prepare(name, "cpu", case)
+
+
+@pytest.mark.parametrize("case", SMALL_LAYERS, ids=lambda case: case.name)
+def test_right_layers_pass(case):
+    worker.prepare("etlpy", "cpu", case)
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
+def test_the_oracle_agrees_with_pytorch_on_the_layers():
+    with process_pool(1) as pool:  # the peer enters inference mode for the life of its process
+        list(pool.map(partial(worker.prepare, "torch", "cpu"), SMALL_LAYERS))
+
+
+def test_a_result_must_be_in_the_memory_format_of_its_case():
+    _, case = images.pooled(images.max_pool, IMAGES, window=2, stride=2)
+    result = in_numpy.max_pool_2d(*random_operands(case), **case.settings).transpose(TO_NHWC)
+    check(case, result.copy(), calls=1)
+    with pytest.raises(WrongResult):
+        check(case, result, calls=1)
+
+
+@pytest.mark.parametrize("moment", [1, 2])
+def test_adam_must_store_both_moments(moment):
+    case = layers.adam_step(100)
+    *before, gradient = random_operands(case)
+    after = list(layers.adam(np, *before, gradient))
+    check(case, layers.adam(np, *after, gradient)[0], calls=2)
+    after[moment] = before[moment]
+    with pytest.raises(WrongResult):
+        check(case, layers.adam(np, *after, gradient)[0], calls=2)
 
 
 @pytest.mark.parametrize(
@@ -130,6 +192,26 @@ def test_saturating_memory_meets_the_targets_only_beyond_the_cache(cache_bytes, 
     run.add(timed(uniform("limit", cases.copy, 100, "float32"), numpy=10))
     run.add(timed(replace(CHAIN, group="stencil"), etlpy=etlpy, numpy=15))
     assert [verdict.met for verdict in judge(run)] == [met, met]
+
+
+def test_only_the_peers_take_their_faster_memory_format():
+    slow, fast = timed(etlpy=30, torch=20, jax=40), timed(etlpy=1, torch=15, jax=50)
+    seconds = with_best_peers(slow, [slow, fast]).seconds
+    assert seconds == pytest.approx({"etlpy": 30e-6, "torch": 15e-6, "jax": 40e-6})
+
+
+def test_a_lookup_moves_only_the_rows_that_it_picks():
+    few, many = (next(layers.embeddings(10, words, 8)) for words in (100, 10_000))
+    assert few.traffic == many.traffic
+
+
+def test_large_cases_report_their_share_of_the_peak():
+    peak = timed(products.square("limit", 1000, "float32"), numpy=100)
+    copy = timed(uniform("limit", cases.copy, 10**9, "float32"), numpy=100)
+    large = timed(products.square("large", 1000, "float32"), etlpy=125, torch=150)
+    (verdict,) = judge(run_of(peak, copy, large))
+    assert verdict.met
+    assert verdict.figure.endswith("80% of peak FLOPS")
 
 
 def test_a_failure_misses_its_targets():

@@ -4,8 +4,13 @@ from typing import Any
 
 from bench.case import BEYOND_CACHE_BYTES, FLOATS, Array, Case, elements_in, uniform
 from bench.cases import (
+    attention,
     chains,
+    convolutions,
+    dense,
     dtypes,
+    images,
+    layers,
     lone,
     products,
     reductions,
@@ -15,7 +20,10 @@ from bench.cases import (
     transcendentals,
 )
 
-MODULES = (chains, products, transcendentals, dtypes, stencils, strided, reductions, rowwise, lone)
+MODULES = (
+    *(chains, products, transcendentals, dtypes, stencils, strided, reductions, rowwise, lone),
+    *(layers, images, dense, convolutions, attention),
+)
 CORE = {
     "elementwise": "Chains and bias + relu, 4k to 1M elements",
     "bandwidth": "Chains and bias + relu, beyond the cache",
@@ -32,8 +40,15 @@ BREADTH = {
     "rowwise": "Row-wise programs",
     "lone": "Lone calls",
 }
-SUBJECTS = CORE | BREADTH
-SUITES = {"core": [*CORE, "compile"], "breadth": [*BREADTH]}
+LAYERS = {
+    "layer": "Softmax, norms, pooling, losses, embeddings and Adam",
+    "dense": "Small dense layers and single-row products",
+    "large": "Large products and convolutions",
+    "thin": "Small-channel and depthwise convolutions",
+    "attention": "Attention",
+}
+SUBJECTS = CORE | BREADTH | LAYERS
+SUITES = {"core": [*CORE, "compile"], "breadth": [*BREADTH], "layers": [*LAYERS]}
 
 
 def copy(xp: Any, x: Array) -> Array:
