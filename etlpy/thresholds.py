@@ -52,5 +52,23 @@ TENSOR_CORE_PRODUCT_SIZE = 20**3
 # They also win where the inner axis is this many times as long as a row of the result.
 TILE_DEPTH_PER_COLUMN = 16
 
+# The most steps of the inner axis that a product takes before it moves on to other rows.
+BLOCK_DEPTH = 1024
+# From so many rows, a product packs a right factor whose strips reach over so many bytes.
+PACKED_ROWS, PACKED_BYTES = 48, 256 << 10
+# The size from which a product of few rows reads its matrix in the order of memory.
+BANDED_BYTES = 1 << 20
+
+# The elements of the images, or of their patches, that NumPy's convolutions copy at a time.
+PATCH_ELEMENTS = 1 << 21
+
+# A kernel's gradient is summed over at most so many parts of the batch, each of at least so many
+# products, with at most so many elements between them.
+BATCH_PARTS, PART_PRODUCTS, PARTIAL_ELEMENTS = 16, 1 << 18, 1 << 17
+# The most that the strides of a backward pass multiply to. Each phase is a call.
+WINDOW_PHASES = 1024
+# The most features in one head of attention, whose blocks must fit on the stack.
+HEAD_FEATURES = 1024
+
 # The longest inner extent that a product kernel is specialised for.
 UNROLLED_DEPTH = 16

@@ -18,6 +18,12 @@ SMALL_THRESHOLDS = {
     "PREFETCHED_BYTES": 0,
     "STORED_ELEMENTS": 1,
     "WRITE_LOG_REGIONS": 2,
+    "BLOCK_DEPTH": 7,
+    "PACKED_ROWS": 5,
+    "PACKED_BYTES": 0,
+    "BANDED_BYTES": 0,
+    "PATCH_ELEMENTS": 100,
+    "PART_PRODUCTS": 1,
 }
 
 
@@ -59,14 +65,30 @@ def device(request):
     return request.param
 
 
+def forcing(request, gpu_fixture):
+    forced = etl.Impl(request.param)
+    if forced.device == "cuda":
+        request.getfixturevalue(gpu_fixture)
+    with etl.select(**{family: forced for family in FAMILIES if member(family, forced)}):
+        yield forced
+
+
 @pytest.fixture(params=["std", "vec", "cuda"])
 def impl(request):
     """Runs the test with each implementation forced on every family that has it."""
-    forced = etl.Impl(request.param)
-    if forced.device == "cuda":
-        request.getfixturevalue("real_gpu")
-    with etl.select(**{family: forced for family in FAMILIES if member(family, forced)}):
-        yield forced
+    yield from forcing(request, "real_gpu")
+
+
+@pytest.fixture(params=["std", "vec", "cuda"])
+def kernels(request):
+    """The same, on a simulated GPU if there is no real one."""
+    yield from forcing(request, "gpu")
+
+
+@pytest.fixture(params=["std", "vec", "cuda", "blas", "fft"])
+def any_impl(request):
+    """The same, with the CPU's libraries too."""
+    yield from forcing(request, "gpu")
 
 
 @pytest.fixture

@@ -65,6 +65,21 @@ def assert_same(actual, expected, label=""):
         np.testing.assert_array_equal(*signs, f"the sign of zero differs {label}")
 
 
+def channels_last(array):
+    return np.moveaxis(np.moveaxis(array, 1, -1).copy(), -1, 1)
+
+
+def numerical_gradient(function, x, error, step=1e-6):
+    """Of `sum(function(x) * error)`, by central differences."""
+    gradient = np.zeros_like(x)
+    for index in np.ndindex(x.shape):
+        nudge = np.zeros_like(x)
+        nudge[index] = step
+        change = np.array(function(x + nudge)) - np.array(function(x - nudge))
+        gradient[index] = (change * error).sum() / (2 * step)
+    return gradient
+
+
 def impls_of(*assignment):
     return [step.impl for step in etl.explain(*assignment).steps]
 

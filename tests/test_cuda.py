@@ -178,6 +178,23 @@ def test_products_assemble_with_their_tile_in_registers(size, dtype, transposed)
     assert ".local" not in assembled_ptx(activation(etl.batch_matmul(a, a, transposed, transposed)))
 
 
+LAYERS = {
+    "convolution": lambda x: etl.relu(etl.ml.convolution_forward(x, x[:5, :, :3, :3], 2, 1)),
+    "pooling": lambda x: etl.max_pool_2d(x, 3, 2, 1),
+    "pooling backwards": lambda x: etl.ml.max_pool_backward(x, x, x, 3, 1, 1),
+    "lookup": lambda x: etl.embedding_lookup(x[0, 0], x[0, 0]),
+    "attention": lambda x: etl.attention(x, x, x, causal=True, mask=x),
+}
+
+
+@needs_extra
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("name", LAYERS)
+def test_layers_assemble(name, dtype):
+    ptx = assembled_ptx(LAYERS[name](etl.zeros((8, 4, 16, 16), dtype)))
+    assert (".local" in ptx) == (name == "attention")
+
+
 REQUESTS = {
     "zeros": lambda: etl.zeros(2, device="cuda"),
     "to": lambda: etl.ones(2).to("cuda"),

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from llvmlite import binding
 from support import assert_same, in_new_process, sample
+from test_attention import attended
+from test_convolution import correlated
 from test_elementwise import check_float16_conversions
 
 import etlpy as etl
@@ -62,7 +64,7 @@ def check_transposes(dtype, at_end):
 
 
 def check_products(dtype, at_end):
-    for (m, k, n), transposed in product([(3, 3, 3), (11, 19, 37)], [False, True]):
+    for (m, k, n), transposed in product([(3, 3, 3), (11, 19, 37), (1, 37, 11)], [False, True]):
         a, y = guarded((2, m, k), dtype, at_end), guarded((2, m, n), dtype, at_end)
         b = (
             guarded((2, n, k), dtype, at_end).mT
@@ -97,6 +99,47 @@ def check_joins(dtype, at_end):
         assert_same(y, np.concatenate([np.roll(x, 1), np.pad(x, (1, 2), "edge")]))
 
 
+def check_windows(dtype, at_end):
+    cases = [(2, 1, (0, 1, 2, 3)), (7, 2, (0, 1, 2, 3)), (7, 1, (0, 3, 1, 2))]
+    for count, stride, order in cases:
+
+        def image(*shape, order=order):
+            return guarded([shape[order.index(n)] for n in range(4)], dtype, at_end).transpose(
+                order
+            )
+
+        x, w, dw = image(2, 5, 4, 19), image(count, 5, 3, 3), image(count, 5, 3, 3)
+        expected = correlated(x, w, (stride,) * 2, (1, 1))
+        y = image(*expected.shape)
+        etl.assign(y, etl.ml.convolution_forward(x, w, stride, 1))
+        np.testing.assert_array_equal(y, expected)
+        gradients = [
+            (dw, etl.ml.convolution_backward_filter(x, y, stride, 1, kernel_size=3)),
+            (x, etl.ml.convolution_backward(y, w, stride, 1, input_size=(4, 19))),
+        ]
+        for destination, gradient in gradients:
+            expected = np.array(etl.selected(gradient, "blas"))
+            etl.assign(destination, gradient)
+            np.testing.assert_array_equal(destination, expected)
+
+
+def check_lookups(dtype, at_end):
+    x, y = guarded((5, 19), dtype, at_end), guarded((3, 19), dtype, at_end)
+    indices = abs(guarded([3], "int8", at_end))
+    etl.assign(y, etl.embedding_lookup(indices, x))
+    assert_same(y, x[indices])
+    etl.assign(x, etl.embedding_gradients(indices, y, x))
+    np.testing.assert_array_equal(x, np.eye(5)[indices].T @ y)
+
+
+def check_attention(dtype, at_end):
+    for queries in (1, 19):
+        q, k, v, y = (guarded((n, 19), dtype, at_end) for n in (queries, 7, 7, queries))
+        mask = guarded((queries, 7), dtype, at_end)
+        etl.assign(y, etl.attention(q, k, v, mask=mask))
+        np.testing.assert_allclose(y, attended(q, k, v, mask=mask), atol=1e-4)
+
+
 def check_complex_strides():
     for length, step, at_end in product(range(1, 36), [1, -1, 3, 7], [False, True]):
         x, y = (guarded([(length - 1) * abs(step) + 1], complex, at_end)[::step] for _ in range(2))
@@ -113,6 +156,8 @@ def check_this_processor(vector_bytes):
             check(dtype, at_end)
     for check, at_end in product([check_bias, check_products, check_rows], [False, True]):
         check("complex64", at_end)
+    for check, at_end in product([check_windows, check_lookups, check_attention], [False, True]):
+        check("float32", at_end)
     check_complex_strides()
     with np.errstate(all="ignore"):
         check_float16_conversions()

@@ -21,6 +21,7 @@ from etlpy.memory.leaves import LABELLED, Leaf, Memo, Scalar
 
 def unary_builder(operation: Operation, parameters: Parameters = ()) -> Callable[[Any], Expr]:
     node_for = _node_cache(operation, parameters)
+    has_memo = operation.has_memo
 
     def unary(operand: Any) -> Expr:
         if isinstance(operand, Expr):
@@ -28,7 +29,7 @@ def unary_builder(operation: Operation, parameters: Parameters = ()) -> Callable
             now = clock.now
             if time >= now and (root := node_for(node)):
                 result = Expr()
-                result.parts = root, leaves, mask, now
+                result.parts = root, leaves + (Memo(),) if has_memo else leaves, mask, now
                 return result
         return build(operation, (operand,), parameters)
 

@@ -76,8 +76,8 @@ def _lazily(function: Function, arguments: Sequence[Any], options: dict[str, Any
     except TypeError:
         return NotImplemented
     for name, value in call.arguments.items():
-        if name == "arrays":
-            call.arguments[name] = list(map(_operand, value))
+        if name in ("arrays", "operands"):
+            call.arguments[name] = tuple(map(_operand, value))
         elif name in _OPERANDS and value is not None:
             call.arguments[name] = _operand(value)
     try:

@@ -63,6 +63,11 @@ def reshaped_copy(source: Expr, shape: Shape) -> Expr:
     return build(RESHAPE, (source,), (("shape", shape), ("suffix", f".reshape({shape})")))
 
 
+def split_first_axis(source: Expr, parts: int) -> Expr:
+    """A reshape that, being a view, keeps the order of the other axes in memory."""
+    return viewed(source, _reshape_in_place, (parts, source.shape[0] // parts, *source.shape[1:]))
+
+
 def complex_part(source: Expr, number: int, lazy: Callable[[Expr], Expr]) -> Expr:
     """The real part for 0 and the imaginary for 1. Of an expression, that is `lazy` of it."""
     if isinstance(source, Tensor):

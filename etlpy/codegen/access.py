@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from etlpy.codegen.shuffles import load_stepped
+from etlpy.codegen.shuffles import load_stepped, store_stepped
 from etlpy.codegen.value import Value
 from etlpy.graph.dtypes import BOOL, FLOAT32, FLOAT64, UINT8, DType, is_bfloat16, is_float, native
 from etlpy.graph.layout import RAMP, Layout
@@ -58,6 +58,7 @@ class Access(NamedTuple):
     """Whether a contiguous store goes through the target's `stream`."""
     step: int = 0
     """A stride of so few elements that loading whole vectors and shuffling beats a gather."""
+    indirect: bool = False
 
     @classmethod
     def along(cls, layout: Layout, axis: int) -> Access:
@@ -67,7 +68,8 @@ class Access(NamedTuple):
         if layout.device == RAMP:
             return cls(Pattern.RAMP, layout.dtype)
         by_stride = {0: Pattern.REPEATED, layout.dtype.itemsize: Pattern.CONTIGUOUS}
-        return cls(by_stride.get(layout.strides[axis], Pattern.STRIDED), layout.dtype)
+        pattern = by_stride.get(layout.strides[axis], Pattern.STRIDED)
+        return cls(pattern, layout.dtype, indirect=layout.indirect)
 
     def load(self, place: Place, lanes: int, count: Value | None = None) -> Value:
         """The `lanes` elements from `place` on, of which only `count` need exist."""
@@ -88,12 +90,14 @@ class Access(NamedTuple):
                 raw = load_stepped(first, self.stored, lanes, self.step, count)
             case Pattern.STRIDED:
                 raw = code.gather(base, place.offsets(lanes), self.stored, alignment, count)
-        return self._decode(raw)
+        return self.decode(raw)
 
     def store(self, place: Place, lanes: int, value: Value, count: Value | None = None) -> None:
         base, code, alignment = place.base, place.base.code, self._alignment(lanes)
         raw = self._encode(value).splat(lanes)
-        if self.pattern is not Pattern.CONTIGUOUS:
+        if self.step > 0 and lanes > 1:
+            store_stepped(base + place.number * place.stride, raw, self.step, count)
+        elif self.pattern is not Pattern.CONTIGUOUS:
             code.scatter(base, place.offsets(lanes), raw, alignment, count)
         elif self.may_stream and count is None:
             code.stream(base, place.number * self.dtype.itemsize, raw)
@@ -116,7 +120,7 @@ class Access(NamedTuple):
         """The dtype in which memory is moved."""
         return UINT8 if self.dtype == BOOL else native(self.dtype)
 
-    def _decode(self, raw: Value) -> Value:
+    def decode(self, raw: Value) -> Value:
         return (raw if self.dtype.isnative else raw.partwise(_swap_bytes)).astype(
             native(self.dtype)
         )
@@ -124,6 +128,29 @@ class Access(NamedTuple):
     def _encode(self, value: Value) -> Value:
         raw = value.astype(native(self.dtype)).astype(self.stored)
         return raw if self.dtype.isnative else raw.partwise(_swap_bytes)
+
+
+class Cursor(NamedTuple):
+    """The operand of a gather, before the index has moved it."""
+
+    access: Access
+    place: Place
+    lanes: int
+    lane_count: Value | None
+
+    def load(self, distance: Value) -> Value:
+        """The elements so many bytes further on. A vector gives each lane its own distance."""
+        access, place, lanes, count = self
+        if distance.lanes == 1:
+            return access.load(place._replace(base=place.base + distance), lanes, count)
+        scattered = Access(
+            Pattern.STRIDED, access.dtype, min(access.alignment, access.dtype.itemsize)
+        )
+        offsets = place.offsets(lanes) + distance
+        return scattered.load(Place(place.base, offsets, place.base.constant(1)), lanes, count)
+
+    def astype(self, dtype: DType) -> Cursor:
+        return self
 
 
 def word_format(layout: Layout) -> str:

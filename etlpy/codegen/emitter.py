@@ -13,7 +13,7 @@ from llvmlite import ir
 from etlpy.codegen import bfloat, half
 from etlpy.codegen.complex import Complex
 from etlpy.codegen.value import Operand, Value, llvm_constant, llvm_type, matched, vector, where
-from etlpy.graph.dtypes import FLOAT16, INT32, INT64, DType, part_of
+from etlpy.graph.dtypes import BOOL, FLOAT16, INT32, INT64, DType, part_of
 
 
 class Variable:
@@ -126,7 +126,8 @@ class Emitter(ABC):
         identity.operands = (identity, *hints)
         return identity
 
-    # Memory. `count` limits an access to its first lanes, and is at least 1.
+    # Memory. `count` limits an access to its first lanes, and is at least 1. On the CPU it may be
+    # less, or be a vector of truth values that names the lanes.
 
     def pointer(self, base: Value, offset: Operand, pointee: ir.Type) -> ir.Value:
         start = self.builder.inttoptr(base.ir, ir.IntType(8).as_pointer(self.address_space))
@@ -171,6 +172,9 @@ class Emitter(ABC):
         """A store that may bypass the cache."""
         self.store(base, offset, value)
 
+    def prefetch(self, address: Value) -> None:  # noqa: B027
+        """Start to bring a line into the second-level cache. Any address is harmless."""
+
     def scratch(self, byte_count: int) -> Value:
         """The address of memory that is this thread's until the function returns."""
         memory = self.entry.alloca(ir.ArrayType(ir.IntType(8), byte_count))
@@ -202,6 +206,8 @@ class Emitter(ABC):
                 self.store(base, offsets.lane(lane), value.lane(lane), alignment)
 
     def mask(self, lanes: int, count: Value) -> Value:
+        if count.dtype == BOOL:
+            return count.splat(lanes)
         return self.lane_numbers(lanes, INT32) < count.astype(INT32)
 
     # Arithmetic primitives
@@ -243,7 +249,9 @@ class Emitter(ABC):
 
 
 def _doubled(count: Value | None) -> Value | None:
-    return None if count is None else count * 2
+    if count is not None and count.dtype == BOOL and count.lanes > 1:
+        return count.shuffle([lane // 2 for lane in range(2 * count.lanes)])
+    return count if count is None or count.dtype == BOOL else count * 2
 
 
 def type_suffix(value: Value) -> str:

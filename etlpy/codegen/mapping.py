@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from etlpy.codegen.access import Access, Place
+from etlpy.codegen.access import Access, Cursor, Place
 from etlpy.codegen.kernel import advanced
 from etlpy.codegen.program import Program
 from etlpy.codegen.value import Value
@@ -57,7 +57,10 @@ class Mapping(NamedTuple):
     ) -> list[Value]:
         """The results for `lanes` elements. The program's inputs start with `given`."""
         pairs = zip(self.inputs, places[len(self.outputs) :], strict=True)
-        loaded = [access.load(place, lanes, count) for access, place in pairs]
+        loaded: list[Any] = [
+            (Cursor if access.indirect else Access.load)(access, place, lanes, count)
+            for access, place in pairs
+        ]
         return self.program.emit([*given, *loaded], known)
 
     def store(

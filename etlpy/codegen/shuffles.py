@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from etlpy.codegen.value import Value, lesser
-from etlpy.graph.dtypes import DType
+from etlpy.graph.dtypes import BOOL, INT32, DType
 
 
 def transpose(rows: Sequence[Value]) -> list[Value]:
@@ -27,7 +27,7 @@ def transpose(rows: Sequence[Value]) -> list[Value]:
 def deinterleave(vectors: Sequence[Value]) -> list[Value]:
     """The columns of short rows that lie end to end; there are as many columns as vectors."""
     length, lanes = len(vectors), vectors[0].lanes
-    return [_picked(vectors, range(column, length * lanes, length)) for column in range(length)]
+    return [picked(vectors, range(column, length * lanes, length)) for column in range(length)]
 
 
 def interleave(columns: Sequence[Value]) -> list[Value]:
@@ -35,7 +35,7 @@ def interleave(columns: Sequence[Value]) -> list[Value]:
     length, lanes = len(columns), columns[0].lanes
     sources = [element % length * lanes + element // length for element in range(length * lanes)]
     return [
-        _picked(columns, sources[first : first + lanes]) for first in range(0, len(sources), lanes)
+        picked(columns, sources[first : first + lanes]) for first in range(0, len(sources), lanes)
     ]
 
 
@@ -47,18 +47,52 @@ def load_stepped(first: Value, dtype: DType, lanes: int, step: int, count: Value
     span = (lanes - 1) * abs(step) + 1
     lowest = min(0, (lanes - 1) * step)
     starts = [min(start, span - lanes) for start in range(0, span, lanes)]
-    reach = None if count is None else (lesser(count, lanes) - 1) * step + 1
 
     def load(start: int) -> Value:
-        remaining = None if reach is None else reach - start
-        return first.code.load(first, (lowest + start) * dtype.itemsize, dtype, lanes, 1, remaining)
+        mask = None if count is None else _spread(count, lanes, step, start)
+        return first.code.load(first, (lowest + start) * dtype.itemsize, dtype, lanes, 1, mask)
 
     vectors = [load(start) for start in starts]
     wanted = [lane * step - lowest for lane in range(lanes)]
-    return _picked(vectors, [e // lanes * lanes + e - starts[e // lanes] for e in wanted])
+    return picked(vectors, [e // lanes * lanes + e - starts[e // lanes] for e in wanted])
 
 
-def _picked(vectors: Sequence[Value], elements: Sequence[int]) -> Value:
+def store_stepped(first: Value, value: Value, step: int, count: Value | None) -> None:
+    """The inverse of `load_stepped`, for a positive step. The elements between stay untouched."""
+    code, lanes = first.code, value.lanes
+    for start in range(0, (lanes - 1) * step + 1, lanes):
+        mask = (code.lane_numbers(lanes, INT32) + start) % step == 0
+        if count is not None:
+            mask &= code.mask(lanes, _spread(count, lanes, step, start))
+        spread = value.shuffle([element // step for element in range(start, start + lanes)])
+        code.store(first, start * value.dtype.itemsize, spread, 1, mask)
+
+
+def lane_sums(vectors: Sequence[Value]) -> Value:
+    """A vector of the sum of each one's lanes. There are 1, 2, 4, ... up to the lanes."""
+    parts, lanes = list(vectors), vectors[0].lanes
+    while len(parts) > 1:
+        even, odd = range(0, 2 * lanes, 2), range(1, 2 * lanes, 2)
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [
+            first.shuffle(even, second) + first.shuffle(odd, second) for first, second in pairs
+        ]
+    (sums,) = parts
+    while sums.lanes > len(vectors):
+        sums = sums.shuffle(range(0, sums.lanes, 2)) + sums.shuffle(range(1, sums.lanes, 2))
+    return sums
+
+
+def _spread(count: Value, lanes: int, step: int, start: int) -> Value:
+    """From the lanes wanted of a stepped vector, those of the memory `start` elements into it."""
+    if count.dtype != BOOL:
+        return (lesser(count, lanes) - 1) * step + 1 - start
+    elements = range(start, start + lanes)
+    is_wanted = (count.code.lane_numbers(lanes, INT32) + start) % step == 0
+    return count.shuffle([element // step for element in elements]) & is_wanted
+
+
+def picked(vectors: Sequence[Value], elements: Sequence[int]) -> Value:
     """These elements of the vectors laid end to end."""
     lanes = vectors[0].lanes
     first, *others = sorted({element // lanes for element in elements})

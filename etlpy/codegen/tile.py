@@ -28,8 +28,9 @@ class Tile:
             for vector, total in zip(row, sums, strict=True):
                 total.value = multiply_add(factor, vector, total.value)
 
-    def result(self, row: int, vector: int) -> Value:
-        return self._sums[row][vector].value.astype(self._dtype)
+    def sums(self) -> list[list[Value]]:
+        """Not yet rounded to the result's dtype."""
+        return [[total.value for total in row] for row in self._sums]
 
     def _widened(self, value: Value) -> Value:
         return value.astype(self._dtype).astype(arithmetic(self._dtype))
@@ -37,7 +38,8 @@ class Tile:
 
 def with_merged_batch(work: Work) -> list[Layout]:
     """The operands of a product as stacks of matrices, over at least one batch axis."""
-    layouts = work.operands
+    assert work.contraction is not None
+    layouts = (*work.outputs, *work.inputs, *work.contraction.matrices)
     batches = merge_axes(layouts, range(len(work.shape) - 2))
     return [
         replace(

@@ -8,43 +8,10 @@ from math import prod
 from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
+from etlpy.codegen.contraction import Contraction, as_result
 from etlpy.codegen.program import Folding, Program
 from etlpy.graph.affine import combine, variable
-from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Layout, Shape
-
-
-class Factors(NamedTuple):
-    """The two stacks of matrices in a product, with equal batch axes."""
-
-    left: Layout
-    right: Layout
-    result_axes: tuple[int, ...]
-    """Where the result's axes lie among (*batch, rows, columns): a vector operand lacks one."""
-
-    @property
-    def batch(self) -> Shape:
-        return self.left.shape[:-2]
-
-    @property
-    def rows(self) -> int:
-        return self.left.shape[-2]
-
-    @property
-    def depth(self) -> int:
-        return self.left.shape[-1]
-
-    @property
-    def columns(self) -> int:
-        return self.right.shape[-1]
-
-    @property
-    def shape(self) -> Shape:
-        return (*self.batch, self.rows, self.columns)
-
-    def as_result(self, layout: Layout) -> Layout:
-        """A layout of the product's own shape, as a stack of matrices."""
-        return layout.along(self.shape, self.result_axes)
 
 
 class Sweep(NamedTuple):
@@ -63,7 +30,7 @@ class Sweep(NamedTuple):
 class Work:
     """One pass: `program` maps `inputs` to `outputs`, which all have the shape of the loops.
 
-    With `factors` the program is an epilogue, and their product is its first input. With `sweeps`,
+    With a `contraction` the program is an epilogue, whose first input is the total. With `sweeps`,
     those run first for each position along the first `row_rank` axes.
     """
 
@@ -76,26 +43,19 @@ class Work:
     scan: Folding | None = None
     """Accumulates the program's results along the row before they are stored."""
     row_rank: int = 0
-    factors: Factors | None = None
-    product_dtype: DType | None = None
+    contraction: Contraction | None = None
     parallel: bool | None = None
     """Whether to use threads, or None to decide by size."""
     in_place: bool = False
     """Whether an output is also an input."""
 
-    def after(self, factors: Factors, dtype: DType, slots: Sequence[int]) -> Work:
-        """This work as the epilogue of a product."""
+    def after(self, contraction: Contraction, slots: Sequence[int]) -> Work:
+        """This work as an epilogue, over the outer loops of a contraction."""
         outputs, inputs = (
-            tuple(map(factors.as_result, each)) for each in (self.outputs, self.inputs)
+            tuple(as_result(layout, contraction.nest) for layout in layouts)
+            for layouts in (self.outputs, self.inputs)
         )
-        return Work(
-            self.program,
-            outputs,
-            inputs,
-            (*self.slots, *slots),
-            factors=factors,
-            product_dtype=dtype,
-        )
+        return Work(self.program, outputs, inputs, (*self.slots, *slots), contraction=contraction)
 
     @property
     def shape(self) -> Shape:
@@ -109,7 +69,8 @@ class Work:
     def operands(self) -> tuple[Layout, ...]:
         """Everything that a routine is called with, in order."""
         swept = (layout for sweep in self.sweeps for layout in sweep.inputs)
-        return (*self.outputs, *self.inputs, *swept, *(self.factors[:2] if self.factors else ()))
+        factors = self.contraction.layouts if self.contraction else ()
+        return (*self.outputs, *self.inputs, *swept, *factors)
 
 
 # Takes the address, or for a scalar the value, of each of the work's operands.

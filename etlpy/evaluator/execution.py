@@ -9,6 +9,7 @@ from itertools import combinations
 from operator import attrgetter
 from typing import Any
 
+from numpy import count_nonzero
 from numpy.exceptions import ComplexWarning
 
 from etlpy.counters import count, open_counters
@@ -127,8 +128,9 @@ def _run(
                 "Assign to a copy() of it."
             )
     for condition, error in plan.checks:
-        if evaluate(condition, leaves[: condition.slot_count], live=True).peek().any():
-            raise error()
+        offenders = evaluate(condition, leaves[: condition.slot_count], live=True).peek()
+        if count_nonzero(offenders):
+            raise error(offenders[offenders != 0][0])
     if plan.may_warn:
         _warn(plan, root, leaves, live)
     runners = plan.runners

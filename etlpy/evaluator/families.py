@@ -7,19 +7,25 @@ from dataclasses import dataclass
 from functools import partial
 
 from etlpy import thresholds
-from etlpy.codegen.work import Factors, Routine, Work
+from etlpy.codegen.contraction import as_result
+from etlpy.codegen.work import Routine, Work
 from etlpy.evaluator.impl import Impl
 from etlpy.graph.dtypes import FLOAT32, DType, part_of
 from etlpy.graph.layout import CPU, Layout
 from etlpy.graph.node import Node
-from etlpy.targets.cpu import blas, ufuncs
+from etlpy.targets.cpu import attention as cpu_attention
+from etlpy.targets.cpu import blas, contractions, patches, ufuncs
 from etlpy.targets.cpu import maps as cpu_maps
-from etlpy.targets.cpu import products as cpu_products
 from etlpy.targets.cpu import rows as cpu_rows
+from etlpy.targets.cpu import scatters as cpu_scatters
+from etlpy.targets.cpu import windows as cpu_windows
+from etlpy.targets.cuda import attention as cuda_attention
 from etlpy.targets.cuda import cublas, cudnn
 from etlpy.targets.cuda import maps as cuda_maps
 from etlpy.targets.cuda import products as cuda_products
 from etlpy.targets.cuda import rows as cuda_rows
+from etlpy.targets.cuda import scatters as cuda_scatters
+from etlpy.targets.cuda import windows as cuda_windows
 
 # Gives a reason against a candidate for a node, or None.
 Objection = Callable[[Node], str | None]
@@ -39,13 +45,6 @@ class Candidate:
     """For a library: the layouts that it takes, in the result's dtype. The rest are copied."""
 
 
-def factors_of(node: Node, *layouts: Layout) -> Factors:
-    """The matrices of a product whose operands are laid out so, or are packed by default."""
-    assert node.operation.factors is not None
-    packed = (Layout.packed(each.shape, each.dtype, CPU) for each in node.operands)
-    return node.operation.factors(*(layouts or packed), **node.keywords)
-
-
 def _needs_dtype(node: Node, dtypes: tuple[DType, ...]) -> str | None:
     if node.dtype in dtypes:
         return None
@@ -54,8 +53,12 @@ def _needs_dtype(node: Node, dtypes: tuple[DType, ...]) -> str | None:
 
 
 def _cublas_obstacle(node: Node) -> str | None:
-    empty = None if factors_of(node).depth else "the inner axis is empty"
-    return _needs_dtype(node, cublas.DTYPES) or empty or cublas.obstacle()
+    (nest,) = node.nests
+    if not nest.inner[0]:
+        return "the inner axis is empty"
+    if node.size and not as_result(Layout.packed(node.shape, node.dtype, CPU), nest).suits_blas():
+        return "the last axis of the result is one of the batch"
+    return _needs_dtype(node, cublas.DTYPES) or cublas.obstacle()
 
 
 def _cudnn_obstacle(node: Node) -> str | None:
@@ -67,8 +70,7 @@ def _cudnn_obstacle(node: Node) -> str | None:
 
 
 def _small_product(node: Node, device: str) -> str | None:
-    factors = factors_of(node)
-    rows, depth, columns = factors.rows, factors.depth, factors.columns
+    (*_, rows, columns), (depth,), *_ = node.nests[0]
     if device == CPU:
         limit = thresholds.BLAS_PRODUCT_SIZE
     elif part_of(node.dtype) == FLOAT32:
@@ -82,47 +84,73 @@ def _small_product(node: Node, device: str) -> str | None:
     return f"products of {rows} x {depth} by {depth} x {columns} are small"
 
 
-_STD_MAP = partial(cpu_maps.lower, vectorised=False)
-_VEC_MAP = Candidate(Impl.VEC, partial(cpu_maps.lower, vectorised=True), fuses=True)
-_CUDA_MAP = Candidate(Impl.CUDA, cuda_maps.lower, fuses=True)
+def _own(
+    cuda: Callable[[Work], Routine],
+    cpu: Callable[..., Routine],
+    fuses: bool,
+    std_fuses: bool = False,
+) -> tuple[Candidate, Candidate, Candidate]:
+    """CUDA, VEC and STD."""
+    return (
+        Candidate(Impl.CUDA, cuda, fuses),
+        Candidate(Impl.VEC, partial(cpu, vectorised=True), fuses),
+        Candidate(Impl.STD, partial(cpu, vectorised=False), std_fuses),
+    )
+
+
+_needs_blas_dtype = partial(_needs_dtype, dtypes=blas.DTYPES)
+_MAPS = _own(cuda_maps.lower, cpu_maps.lower, fuses=True, std_fuses=True)
+_ROWS = _own(cuda_rows.lower, cpu_rows.lower, fuses=True, std_fuses=True)
+_CUDA_BIAS, *_CPU_BIASES = _own(cuda_maps.lower, cpu_maps.lower, fuses=True)
+_CUDA_PRODUCT, *_CPU_PRODUCTS = _own(cuda_products.lower, contractions.lower_product, fuses=True)
+_PRODUCTS = (
+    Candidate(
+        Impl.CUBLAS,
+        cublas.lower,
+        obstacle=_cublas_obstacle,
+        stands_aside=partial(_small_product, device=Impl.CUBLAS.device),
+        accepts=Layout.suits_blas,
+    ),
+    _CUDA_PRODUCT,
+    Candidate(
+        Impl.BLAS,
+        blas.lower,
+        obstacle=_needs_blas_dtype,
+        stands_aside=partial(_small_product, device=CPU),
+        accepts=Layout.suits_blas,
+    ),
+    *_CPU_PRODUCTS,
+)
+_CONVOLUTIONS = (
+    *_own(cuda_windows.lower, contractions.lower_convolution, fuses=True),
+    Candidate(Impl.BLAS, patches.lower_blas, obstacle=_needs_blas_dtype),
+    Candidate(Impl.FFT, patches.lower_fft, obstacle=_needs_blas_dtype),
+)
 
 # It belongs to no family, since it runs only where there is nothing to choose from.
 NUMPY_UFUNC = Candidate(Impl.NUMPY, ufuncs.lower)
 
 FAMILIES: dict[str, tuple[Candidate, ...]] = {
-    "elementwise": (_CUDA_MAP, _VEC_MAP, Candidate(Impl.STD, _STD_MAP, fuses=True)),
+    "elementwise": _MAPS,
     "bias_add": (
-        _CUDA_MAP,
+        _CUDA_BIAS,
         Candidate(
             Impl.CUDNN, cudnn.lower_bias_add, obstacle=_cudnn_obstacle, accepts=cudnn.accepts
         ),
-        _VEC_MAP,
-        Candidate(Impl.STD, _STD_MAP),
+        *_CPU_BIASES,
     ),
-    "sum": (
-        Candidate(Impl.CUDA, cuda_rows.lower, fuses=True),
-        Candidate(Impl.VEC, partial(cpu_rows.lower, vectorised=True), fuses=True),
-        Candidate(Impl.STD, partial(cpu_rows.lower, vectorised=False), fuses=True),
-    ),
-    "gemm": (
-        Candidate(
-            Impl.CUBLAS,
-            cublas.lower,
-            obstacle=_cublas_obstacle,
-            stands_aside=partial(_small_product, device=Impl.CUBLAS.device),
-            accepts=Layout.suits_blas,
-        ),
-        Candidate(Impl.CUDA, cuda_products.lower, fuses=True),
-        Candidate(
-            Impl.BLAS,
-            blas.lower,
-            obstacle=partial(_needs_dtype, dtypes=blas.DTYPES),
-            stands_aside=partial(_small_product, device=CPU),
-            accepts=Layout.suits_blas,
-        ),
-        Candidate(Impl.VEC, partial(cpu_products.lower, vectorised=True), fuses=True),
-        Candidate(Impl.STD, partial(cpu_products.lower, vectorised=False)),
-    ),
+    "transpose": _MAPS,
+    "sum": _ROWS,
+    "softmax": _ROWS,
+    "gemm": _PRODUCTS,
+    "dot": _PRODUCTS,
+    "outer": _PRODUCTS,
+    "conv": _CONVOLUTIONS,
+    "conv_multi": _CONVOLUTIONS,
+    "conv4": _CONVOLUTIONS,
+    "pool": _own(cuda_windows.lower, cpu_windows.lower, fuses=True),
+    "embedding": _own(cuda_scatters.lower, cpu_scatters.lower, fuses=False),
+    "attention": _own(cuda_attention.lower, cpu_attention.lower, fuses=True),
 }
 
 

@@ -9,6 +9,7 @@ from math import prod
 from operator import mul
 
 from etlpy import thresholds
+from etlpy.evaluator.aliases import beneath_views
 from etlpy.evaluator.regions import (
     Read,
     Region,
@@ -38,7 +39,7 @@ class Partition:
         """The stored nodes that each region reads."""
         self.uses: dict[Node, list[Use]] = defaultdict(list)
         self.read_whole: set[Node] = set()
-        """Operands of products and library calls."""
+        """Operands of contractions, gathers and library calls."""
         self._choices = choices
         self._costs: dict[Node, int] = {}
         # For a reduction and what is computed from it alone: the length of the rows behind it.
@@ -80,11 +81,11 @@ class Partition:
             uses = self.uses[node]
         for region, read in uses:
             region.members.add(node)
-            if node.operation.factors or node.operation.fold:
+            if node.operation.nests or node.operation.fold:
                 region.choice = self._choices[node]
-            if node.operation.factors:
+            if node.operation.nests:
                 region.product = node
-                self.read_whole.update(node.operands)
+                self.read_whole.update(map(beneath_views, node.operands))
                 continue
             if not self._choices[node].candidate.fuses:
                 self.read_whole.update(node.operands)
@@ -94,7 +95,10 @@ class Partition:
                 for loop, cuts in _cuts(region, read).items():
                     region.cuts.setdefault(loop, set()).update(cuts)
             for operand in [read] if read.node is not node else operand_reads(read, region.loops):
-                self._add_use(region, operand)
+                if operand.indirect:
+                    self.read_whole.add(beneath_views(operand.node))
+                else:
+                    self._add_use(region, operand)
 
     def _store(self, node: Node) -> Use:
         # Packed, a reshape and its operand are the same bytes.
@@ -120,7 +124,7 @@ class Partition:
             return False
         if not candidate.fuses or node.is_scan or "chunk" in node.keywords:
             return False
-        if node.operation.factors:
+        if node.operation.nests:
             region, read = uses[0] if len(uses) == 1 else (None, None)
             return bool(region and region.is_plain and _covers(region, read))
         if node.operation is CONCATENATE:

@@ -1,4 +1,4 @@
-"""Separates a graph into what to compute and what its hints and memos say."""
+"""Separates a graph into the primitives to compute, and what its hints and memos say."""
 
 from __future__ import annotations
 
@@ -21,15 +21,32 @@ class Hints:
     """Each `selected` with the nodes beneath it, the innermost first."""
     flags: set[str] = field(default_factory=set)
     product_memos: list[int] = field(default_factory=list)
+    composites: dict[Node, str] = field(default_factory=dict)
+    """For each node in the definition of a composite, the family of that."""
 
 
 def strip_hints(root: Node) -> tuple[Node, Hints]:
     """Without their memos, equal products that were built apart become one node."""
     hints = Hints()
+    # Every memo holds 0. With one for all constants, equal composites become equal nodes.
+    zero = next((node.slot for node in walk(root) if node.operation.expand), None) or 0
+
+    def expand(node: Node, operands: list[Node]) -> Node:
+        assert node.operation.expand is not None and node.slot is not None
+        body = node.operation.expand(operands, node.parameters, zero)
+        own = set(walk(body)) - set(walk(*operands))
+        if node.operation.family != "elementwise":
+            computed = (each for each in own if each.operation.formula or each.operation.fold)
+            hints.composites.update(dict.fromkeys(computed, node.operation.family))
+        if any(each.operation.has_memo for each in own):
+            hints.product_memos.append(node.slot)
+        return body
 
     def strip(node: Node, operands: list[Node]) -> Node:
         if not operands:
             return node
+        if node.operation.expand:
+            return expand(node, operands)
         if "impl" in node.keywords and node.operation.is_hint:
             forcing = Forcing(node.keywords["impl"], node.slot)
             hints.selections.append((forcing, list(walk(*operands))))

@@ -22,11 +22,10 @@ from etlpy.evaluator.tracing import Buffer
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, CUDA, Layout, Shape, broadcasts_to
 from etlpy.graph.node import TENSOR, Node, input_node, walk
+from etlpy.graph.operation import Check
 from etlpy.graph.structural import GROUP, memory_order
 from etlpy.memoising import memoised
 from etlpy.memory.pool import pool_on
-
-Check = tuple[Node, Callable[[], Exception]]
 
 
 @dataclass(eq=False)
@@ -62,6 +61,9 @@ def _chained(
 ) -> Runner:
     if len(steps) == 1 and steps[0].reads == tuple(range(steps[0].writes[0])):
         return runners[0]
+    if len(steps) == 1 and not temporaries:
+        runner, pick = runners[0], itemgetter(0, *(slot + 1 for slot in steps[0].reads))
+        return lambda arguments: runner(pick(arguments))
     picks = [itemgetter(*step.writes, *step.reads) for step in steps]
     calls = list(zip(runners, picks, strict=True))
     sizes, device = [node.layout.nbytes for node in temporaries], steps[0].device
@@ -102,7 +104,8 @@ def plan_for(
     values = _values(split_long_reductions(root, choices) if root.reduction_depth else root)
 
     def choose_copy(node: Node) -> Choice:
-        return selector.choose(node, "elementwise")
+        is_transpose = node is root and _transposes(node, targets[0].layout)
+        return selector.choose(node, "transpose" if is_transpose else "elementwise")
 
     outputs = _output_regions(values, targets, choices, choose_copy)
     partition = Partition([region for region, _ in outputs], choices)
@@ -112,7 +115,7 @@ def plan_for(
     schedules = (Schedule(partition, outputs, choose_copy, parallel, overlaps, c) for c in Caution)
     schedule = next(schedule for schedule in schedules if schedule.reads_before_writing)
 
-    checks = [node.operation.precondition(node) for node in nodes if node.operation.precondition]
+    checks = [check for node in nodes for check in node.operation.checks(node)]
     devices = homes | {step.device for step in schedule.steps}
     temporaries = [input_node(layout) for layout in schedule.temporaries]
     casts = [pair for node in nodes for pair in zip(node.operands, node.signature, strict=False)]
@@ -123,10 +126,15 @@ def plan_for(
         temporaries,
         hints,
         selector.refusals,
-        list(filter(None, checks)),
+        checks,
         devices,
         drops_imaginary,
     )
+
+
+def _transposes(value: Node, target: Layout) -> bool:
+    is_copy = value.operation is TENSOR and value.shape == target.shape
+    return is_copy and value.layout.axis_order != target.axis_order
 
 
 def _drops_imaginary(value: Node, dtype: DType) -> bool:
@@ -164,7 +172,7 @@ def _output_regions(
         # Such a value is stored by a step of its own, and this region at most copies it.
         if choice is None or not choice.candidate.fuses:
             choice = choose_copy(value)
-        elif value.operation.factors or value.operation.fold:
+        elif value.operation.nests or value.operation.fold:
             # The product or reduction takes the region over, unless it has to be stored.
             twin = member("elementwise", choice.candidate.impl)
             choice = Choice(twin, choice.reason) if twin else choose_copy(value)

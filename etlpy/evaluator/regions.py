@@ -45,6 +45,8 @@ class Read(NamedTuple):
     node: Node
     at: Index
     scope: Scope | None = None
+    indirect: bool = False
+    """Whether a gather takes its address instead of its value."""
 
     def extents(self, loops: Mapping[int, int]) -> dict[int, int]:
         return {**loops, **(self.scope.extents if self.scope else {})}
@@ -60,7 +62,7 @@ class Region:
     members: set[Node] = field(default_factory=set)
     """The nodes that it computes. It reads any other from memory."""
     product: Node | None = None
-    """The member whose epilogue the others are."""
+    """The contraction whose epilogue the other members are."""
     rows: frozenset[int] | None = None
     """If it has reductions, the loops that enclose them."""
     cuts: dict[int, set[int]] = field(default_factory=dict)
@@ -97,7 +99,7 @@ def substituted(index: Index, values: Index | Mapping[int, Affine]) -> Index:
 
 def operand_reads(read: Read, loops: Mapping[int, int]) -> list[Read]:
     """What a fused node reads. For a concatenation that is every operand, each in its own part."""
-    node, index, scope = read
+    node, index, scope, _ = read
     if node.is_reduction:
         index, scope = _inside_reduction(read)
         shared = (broadcast_index(operand.shape, len(index)) for operand in node.operands)
@@ -110,12 +112,13 @@ def operand_reads(read: Read, loops: Mapping[int, int]) -> list[Read]:
         indices = [reshaped]
     else:
         indices = [substituted(each, index) for each in node.operand_indices]
-    return [Read(*pair, scope) for pair in zip(node.operands, indices, strict=True)]
+    pairs = enumerate(zip(node.operands, indices, strict=True))
+    return [Read(*pair, scope, number < node.addressed) for number, pair in pairs]
 
 
 def joined_read(read: Read, number: int) -> Read:
     """The read of one operand of a concatenation."""
-    node, index, scope = read
+    node, index, scope, _ = read
     axis = node.keywords["axis"]
     position = combine([(index[axis], 1)], -starts(node)[number])
     return Read(node.operands[number], (*index[:axis], position, *index[axis + 1 :]), scope)

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
+from etlpy.codegen.contraction import Contraction, as_result
 from etlpy.codegen.program import Program
 from etlpy.codegen.work import Pieces, Routine, Work
-from etlpy.evaluator.families import factors_of
+from etlpy.evaluator.aliases import beneath_views, layout_of
 from etlpy.evaluator.fusion import Partition
 from etlpy.evaluator.impl import Impl
 from etlpy.evaluator.regions import Region
@@ -139,11 +140,12 @@ class Schedule:
 
         pieces = list(trace(region, targets, buffer_of))
         if product := region.product:
-            operands = self._product_operands(product, region)
-            factors = factors_of(product, *(each.layout for each in operands))
-            slots = [operand.slot for operand in operands]
-            work = pieces[0].work.after(factors, product.dtype, slots)
-            pieces = [Piece(work, {*pieces[0].scattered, *slots})]
+            slots, layouts = zip(*self._product_operands(product, region), strict=True)
+            ((epilogue, scattered),) = pieces
+            pieces = [
+                Piece(epilogue.after(contraction, slots), {*scattered, *slots})
+                for contraction in Contraction.boxes_of(product, layouts)
+            ]
         self._draft.steps.append(self._step(region.choice, region.members_in_order(), pieces))
 
     def _guest(self, region: Region, targets: Sequence[Buffer]) -> Node | None:
@@ -184,7 +186,7 @@ class Schedule:
         accepts = region.choice.candidate.accepts
         if accepts is None:
             return operands
-        matrices = factors_of(product, *(operand.layout for operand in operands))[:2]
+        matrices = Contraction.boxes_of(product, [each.layout for each in operands])[0].matrices
         return [
             self._suited(node, operand, region, accepts(matrix))
             for node, operand, matrix in zip(product.operands, operands, matrices, strict=True)
@@ -202,6 +204,12 @@ class Schedule:
     def _buffer(self, node: Node) -> Buffer:
         if node.slot is not None:
             return Buffer(node.slot, node.layout)
+        if node not in self._partition.stored:
+            base = beneath_views(node)
+            slot, whole = self._buffer(base)
+            layout = layout_of(node, base, whole)
+            assert layout is not None
+            return Buffer(slot, layout)
         if node not in self._buffers:
             self._house(node)
         self._draft.needs.append(self._partition.stored[node])
@@ -248,4 +256,4 @@ def _can_write(region: Region, layout: Layout) -> bool:
         # A stored reshape computes its operand, which is the same bytes only if they are packed.
         return layout.is_row_major
     accepts, product = region.choice.candidate.accepts, region.product
-    return accepts is None or accepts(factors_of(product).as_result(layout) if product else layout)
+    return accepts is None or accepts(as_result(layout, product.nests[0]) if product else layout)

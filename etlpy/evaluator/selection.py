@@ -40,6 +40,7 @@ class Selector:
         """`homes` are the devices of the assignment's tensors, its destinations included."""
         self.refusals: list[Refusal] = []
         self._settings = settings
+        self._composites = hints.composites
         self._by_family = {family: Forcing(impl, None) for family, impl in settings.forced}
         self._by_node: dict[tuple[Node, str], Forcing] = {}
         for forcing, nodes in hints.selections:
@@ -54,16 +55,18 @@ class Selector:
     def choose(self, node: Node, family: str) -> Choice:
         if family == THROUGH_NUMPY:
             return Choice(NUMPY_UFUNC, f"{node.operation.name} has no kernel for complex numbers")
-        forcing = self._by_node.get((node, family)) or self._by_family.get(family)
+        # A composite's family speaks for all of its nodes, whose own families supply the kernels.
+        named = self._composites.get(node, family)
+        forcing = self._by_node.get((node, family)) or self._by_family.get(named)
         if forcing is None:
             return self._default(node, family)
         candidate, name = member(family, forcing.impl), forcing.impl.name
         if candidate is None:
             obstacle = f"its members are {', '.join(each.impl.name for each in FAMILIES[family])}"
         elif not (obstacle := self._device_obstacle(candidate) or candidate.obstacle(node) or ""):
-            return Choice(candidate, f"{family} is forced to {name}")
+            return Choice(candidate, f"{named} is forced to {name}")
         default, reason = self._default(node, family)
-        message = f"{family} cannot be forced to {name}: {obstacle.rstrip('.')}."
+        message = f"{named} cannot be forced to {name}: {obstacle.rstrip('.')}."
         refusal = Refusal(f"{message} {default.impl.name} runs instead.", forcing.memo)
         if refusal not in self.refusals:
             self.refusals.append(refusal)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise, product
+from math import gcd
 from typing import NamedTuple
 
 from etlpy.codegen.program import Folding, Instruction, Program
@@ -100,7 +102,7 @@ class _Tracer:
 
     def _operands_of(self, read: Read) -> list[Read]:
         node, operands = read.node, []
-        if node in self._region.members and node is not self._region.product:
+        if self._computes(read) and node is not self._region.product:
             if node.operation is CONCATENATE:
                 # Within a box, one operand holds the whole range.
                 first = read.at[node.keywords["axis"]].constant
@@ -110,8 +112,11 @@ class _Tracer:
         self._operands[read] = operands
         return operands
 
+    def _computes(self, read: Read) -> bool:
+        return read.node in self._region.members and not read.indirect
+
     def _reduction(self, read: Read) -> _Reduction | None:
-        if read.node.is_reduction and read.node in self._region.members:
+        if read.node.is_reduction and self._computes(read):
             return _Reduction(_folding(read.node), tuple(self._operands[read]))
         return None
 
@@ -132,11 +137,10 @@ class _Tracer:
     def _program(
         self, roots: Sequence[Read], loops: Mapping[int, int]
     ) -> tuple[Program, tuple[Layout, ...]]:
-        members = self._region.members
         reads = list(
             postorder(roots, lambda read: [] if read.node.is_reduction else self._operands[read])
         )
-        loaded = [read for read in reads if read.node not in members]
+        loaded = [read for read in reads if not self._computes(read)]
         given = [read for read in reads if read.node is self._region.product]
         numbers = {read: n for n, read in enumerate(given + loaded, self._carried_count)}
         first_result = self._carried_count + len(numbers)
@@ -171,6 +175,8 @@ class _Tracer:
         slot, layout = self._buffer_of(read.node)
         seen = layout.seen_through(read.at, loops)
         self._slots.append(slot)
+        if read.indirect:
+            seen = replace(seen, alignment=gcd(seen.alignment, *layout.strides), indirect=True)
         same_shape = layout.shape == self._region.shape
         if not (same_shape and seen == layout.seen_through(self._position, self._loops)):
             self._scattered.add(slot)

@@ -35,6 +35,8 @@ class Layout:
     """The largest power of two, up to `FULL_ALIGNMENT`, that divides the first address."""
     offset: int = 0
     """From the address that a kernel is passed to the first element."""
+    indirect: bool = False
+    """Whether it is only where a gather starts from: the kernel moves on by an index."""
 
     @classmethod
     def packed(
@@ -135,21 +137,8 @@ class Layout:
             tuple(extents.values()),
             tuple(steps.get(number, 0) * (extent > 1) for number, extent in extents.items()),
             *(self.dtype, self.device, gcd(self.alignment, position.constant)),
-            self.offset + position.constant,
+            *(self.offset + position.constant, self.indirect),
         )
-
-    def along(self, shape: Shape, axes: Sequence[int]) -> Layout:
-        """The same memory seen from loops over `shape`, where axis i follows loop `axes[i]`."""
-        strides = [0] * len(shape)
-        for axis, stride in zip(axes, self.strides, strict=True):
-            if stride:
-                strides[axis] += stride
-        return replace(self, shape=shape, strides=tuple(strides))
-
-
-def trailing_axes(ndim: int, of: int) -> tuple[int, ...]:
-    """The last `ndim` axes out of `of`, which is how broadcasting lines shapes up."""
-    return tuple(range(of - ndim, of))
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:

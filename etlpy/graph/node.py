@@ -18,10 +18,10 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from etlpy import thresholds
-from etlpy.errors import ShapeError
 from etlpy.graph.affine import Index, broadcast_index
-from etlpy.graph.dtypes import DType, native, supported
+from etlpy.graph.dtypes import FLOAT64, INT64, DType, is_inexact, native, supported
 from etlpy.graph.layout import ARGUMENT, RAMP, Layout, Shape
+from etlpy.graph.nest import Nest
 from etlpy.graph.operation import Operation, Parameters, Signature, unchanged
 from etlpy.memoising import memoised
 
@@ -91,6 +91,15 @@ class Node:
         ]
         return range(max(low for low, _ in limits), min(high for _, high in limits) + 1)
 
+    @memoised
+    def nests(self) -> tuple[Nest, ...]:
+        assert self.operation.nests is not None
+        return self.operation.nests(*(each.shape for each in self.operands), **self.keywords)
+
+    @property
+    def addressed(self) -> int:
+        return self.operation.addressed(**self.keywords)
+
     @property
     def is_reduction(self) -> bool:
         return self.operation.fold is not None and "axes" in self.keywords
@@ -121,6 +130,13 @@ def input_node(layout: Layout, slot: int = 0) -> Node:
 @lru_cache(thresholds.CACHE_ENTRIES)
 def scalar_node(dtype: DType, slot: int = 0) -> Node:
     return input_node(Layout((), (), dtype, ARGUMENT), slot)
+
+
+def constant_node(number: Any, dtype: DType, zero: int) -> Node:
+    """A number that is part of a graph. A kernel adds it to the word of slot `zero`."""
+    if is_inexact(dtype):
+        number, dtype = np.float64(number).view(INT64), FLOAT64
+    return input_node(Layout((), (), dtype, ARGUMENT, offset=int(number)), zero)
 
 
 def postorder(roots: Sequence[Item], children: Callable[[Item], Sequence[Item]]) -> Iterator[Item]:
@@ -185,9 +201,14 @@ def make(
     memo: int | None = None,
 ) -> Node:
     try:
-        shape = operation.shape_rule(*(each.shape for each in operands), **dict(parameters))
-    except ShapeError as error:
-        raise ShapeError(f"{operation.name}: {error}") from None
+        if operation.expand:
+            body = operation.expand(operands, parameters, memo or 0)
+            shape, signature = body.shape, (*signature[:-1], body.dtype)
+        else:
+            shape = operation.shape_rule(*(each.shape for each in operands), **dict(parameters))
+    except (ValueError, TypeError) as error:
+        error.args = (f"{operation.name}: {error}",)
+        raise
     return _intern(operation.for_dtypes(signature), operands, parameters, shape, signature, memo)
 
 

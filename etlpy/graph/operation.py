@@ -15,6 +15,7 @@ from etlpy.errors import ShapeError
 from etlpy.graph.affine import Index
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Shape
+from etlpy.graph.nest import Nest
 from etlpy.memoising import memoised
 
 # Python's `int`, `float` and `complex` stand for a scalar that adapts to other operands (NEP 50).
@@ -22,6 +23,8 @@ OperandType = DType | type
 # The dtype that each operand is converted to, then the dtype of the result.
 Signature = tuple[DType, ...]
 Parameters = tuple[tuple[str, Any], ...]
+# A node that is not zero where the data is bad, and the error for such an element of it.
+Check = tuple[Any, Callable[[Any], Exception]]
 
 # In place of a family: the operation's ufunc computes it on the host.
 THROUGH_NUMPY = "ufunc"
@@ -85,10 +88,17 @@ class Operation:
     """From the operands' shapes, their indices at a position of the result, if not broadcast."""
     fold: Fold | None = None
     """For a reduction along `axes`, or a scan along `axis`."""
-    factors: Callable[..., Any] | None = None
-    """For a product: from the operands' layouts, the matrices that it multiplies."""
-    precondition: Callable[[Any], tuple[Any, Callable[[], Exception]] | None] | None = None
-    """From a node: another that is true where its data is bad, and what to raise then."""
+    nests: Callable[..., tuple[Nest, ...]] | None = None
+    """For a contraction: from the operands' shapes, its loops over each box of the result. Its
+    formula takes the total so far and an element of each operand."""
+    identity: Callable[[DType], float] = lambda dtype: 0
+    """The total that a contraction starts from, and what its padding holds."""
+    addressed: Callable[..., int] = lambda **_: 0
+    """How many of its first operands the formula gets as cursors, to load from where it likes."""
+    expand: Callable[[Sequence[Any], Parameters, int], Any] | None = None
+    """For a composite: its definition over these nodes, given a slot whose leaf holds 0."""
+    checks: Callable[[Any], Sequence[Check]] = lambda node: ()
+    """From a node, the tests of its data."""
     family: str = "elementwise"
     cost: int = 1
     """Roughly, vector instructions per element."""

@@ -92,7 +92,11 @@ def _settings(node: Node) -> list[str]:
         return []
     if "suffix" in node.keywords:
         return [node.keywords["suffix"]]
-    return [f"{name}={value}" for name, value in node.parameters if value is not False]
+    return [
+        f"{name}={value!r}" if type(value) is str else f"{name}={value}"
+        for name, value in node.parameters
+        if value is not False
+    ]
 
 
 def _title(node: Node, labels: Sequence[str]) -> str:

@@ -46,8 +46,18 @@ def memory_order(root: Node) -> list[int]:
     """The axes from slowest to fastest in the tensor that the largest operands lead down to."""
     node, index = root, aligned(root.shape, range(len(root.shape)))
     extents = dict(enumerate(root.shape))
-    while node.operands and not (node.operation.factors or node.operation is RESHAPE):
-        largest = max(node.operands, key=lambda operand: operand.size)
+    while node.operands and node.operation is not RESHAPE:
+        if node.operation.expand:
+            node = node.operation.expand(node.operands, node.parameters, 0)
+            continue
+        if node.operation.nests:
+            # Windows keep the format of their images, and products are row-major.
+            is_product = node.operation.family in ("gemm", "embedding")
+            if is_product or len(node.operands[0].shape) != len(node.shape):
+                break
+            node = node.operands[0]
+            continue
+        largest = max(node.operands[node.addressed :], key=lambda operand: operand.size)
         if node.is_reduction and not node.keywords["keepdims"]:
             kept = [axis for axis in range(len(largest.shape)) if axis not in node.keywords["axes"]]
             index = tuple(

@@ -1,23 +1,27 @@
 """ETL's activation functions, and their derivatives with respect to the input."""
 
+from math import pi, sqrt
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from etlpy.arrays.builders import unary_builder
 from etlpy.arrays.building import shared
 from etlpy.arrays.creation import eye
 from etlpy.arrays.expression import Expr, scalar
 from etlpy.codegen.maths import exponential, logarithm
 from etlpy.codegen.maths.floats import clamp, copysign
 from etlpy.codegen.value import Value, greater, multiply_add, where
-from etlpy.graph.operation import OperandType, Signature, common_dtype, like, unchanged
-from etlpy.ops.declare import elementwise
+from etlpy.graph.operation import OperandType, Operation, Signature, common_dtype, like, unchanged
+from etlpy.ops.declare import Function, elementwise
 
 __all__ = [
     "relu",
     "sigmoid",
     "softplus",
+    "silu",
+    "gelu",
     "hard_sigmoid",
     "fast_sigmoid",
     "identity",
@@ -65,6 +69,41 @@ def fast_sigmoid(x: Value) -> Value:
     t = abs(x) * 0.5
     outer = where(t >= 3, 0.99505475368673, 0.935409070603099 + 0.0458812946797165 * (t - 1.7))
     return (1 + copysign(where(t < 1.7, 1.5 * t / (1 + t), outer), x)) * 0.5
+
+
+@elementwise(_to_float, cost=22)
+def silu(x: Value) -> Value:
+    """`x * sigmoid(x)`."""
+    return _gated(x, exponential.sigmoid(x))
+
+
+def _gelu_builder(operation: Operation) -> Function:
+    builders = {
+        "none": unary_builder(operation),
+        "tanh": unary_builder(operation, (("approximate", "tanh"),)),
+    }
+
+    def build_gelu(x: Any, approximate: str = "none") -> Expr:
+        if approximate not in builders:
+            raise ValueError(f"gelu: approximate must be 'none' or 'tanh', not {approximate!r}.")
+        return builders[approximate](x)
+
+    return build_gelu
+
+
+@elementwise(_to_float, cost=30, builder=_gelu_builder)
+def gelu(x: Value, *, approximate: str = "none") -> Value:
+    """`x` times the normal distribution's `cdf(x)`; `approximate="tanh"` is GPT-2's form."""
+    if approximate == "none":
+        return _gated(x, multiply_add(exponential.erf(x * sqrt(0.5)), 0.5, 0.5))
+    # Half of 1 + tanh(u) is sigmoid(2 * u), which does not cancel on the left.
+    slope = sqrt(8 / pi)
+    return _gated(x, exponential.sigmoid(x * multiply_add(x * x, 0.044715 * slope, slope)))
+
+
+def _gated(x: Value, gate: Value) -> Value:
+    """At minus infinity the gate shuts faster than `x` grows."""
+    return greater(x.constant(np.finfo(x.dtype).min), x) * gate
 
 
 def identity(x: Any, dtype: DTypeLike | None = None) -> Expr:

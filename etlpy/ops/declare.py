@@ -63,7 +63,9 @@ def elementwise(
         function = publish(make, operation.symbol, ufunc, len(names))
         update_wrapper(function, formula, ("__module__", "__name__", "__qualname__", "__doc__"), ())
         operands = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
-        vars(function)["__signature__"] = inspect.Signature(operands)
+        built = inspect.signature(function, follow_wrapped=False).parameters.values()
+        settings = [each for each in built if each.default is not each.empty]
+        vars(function)["__signature__"] = inspect.Signature(operands + settings)
         return function
 
     return declare

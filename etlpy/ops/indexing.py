@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import accumulate
+from math import prod
 from operator import index as as_integer
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from etlpy.arrays import transfer
-from etlpy.arrays.building import shared
+from etlpy.arrays.building import build, by_value, shared
 from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value, at_once, scalar
 from etlpy.arrays.foreign import host_array
 from etlpy.arrays.views import viewed, writable
@@ -21,10 +24,11 @@ from etlpy.memory.history import clock, record_write
 from etlpy.memory.leaves import Element, Origin
 from etlpy.ops.comparison import where
 from etlpy.ops.declare import method
+from etlpy.ops.gathering import TAKE
 
 __all__ = ["take", "nonzero"]
 
-_GATHERED = Origin("was gathered when it was indexed by an array", "index with slices")
+_GATHERED = Origin("was gathered when it was indexed", "index with slices or arrays of integers")
 _KNOWN_SLICES = 32
 
 
@@ -40,9 +44,14 @@ def select(array: Array, *parts: Any) -> Array:
 
 
 @method
-def take(x: Any, indices: Any, axis: int | None = None, *, mode: Any = "raise") -> Tensor:
-    """The elements at these indices along an axis, or of the flattened array, gathered at once."""
-    tensor, (positions,) = _in_memory(shared(x)), _on_host((indices,))
+def take(x: Any, indices: Any, axis: int | None = None, *, mode: Any = "raise") -> Expr:
+    """The elements at these indices along an axis, or of the flattened array."""
+    source = shared(x)
+    if mode == "raise" and (array := _index_array(indices)) is not None:
+        source = source.reshape(-1) if axis is None or not source.ndim else source
+        along = normalize_axis_index(axis or 0, source.ndim)
+        return _take(source, {along: array}, along)
+    tensor, (positions,) = _in_memory(source), _on_host((indices,))
     return _gathered(np.take(tensor.peek(), positions, axis, mode=mode), tensor.device)
 
 
@@ -56,6 +65,8 @@ def nonzero(x: Any) -> tuple[Tensor, ...]:
 def _get_item(source: Expr, key: Any) -> Expr:
     parts = _basic(key)
     if parts is None:
+        if (lazy := _taken(source, key if type(key) is tuple else (key,))) is not None:
+            return lazy
         tensor = _in_memory(source)
         return _gathered(tensor.peek()[_on_host(key)], tensor.device)
     view = _sliced(source, parts) if type(source) is Tensor else viewed(source, select, *parts)
@@ -64,6 +75,49 @@ def _get_item(source: Expr, key: Any) -> Expr:
     if isinstance(view, Tensor) and view.cpu_valid:
         return scalar(view.peek(), Element)
     return at_once(view, Element)
+
+
+def _taken(source: Expr, key: tuple[Any, ...]) -> Expr | None:
+    """A lazy gather, unless the key has a mask: only data can tell the shape that it selects."""
+    arrays = {n: _index_array(part) for n, part in enumerate(key) if _basic((part,)) is None}
+    if any(each is None for each in arrays.values()):
+        return None
+    basic = [slice(None) if number in arrays else part for number, part in enumerate(key)]
+    view = source[(*basic,) if any(part is ... for part in key) else (*basic, ...)]
+    # For each part of the key, the axis of the view at which it starts.
+    widths = [int(part is None or type(part) is slice) for part in basic]
+    widths = [view.ndim - sum(widths) if p is ... else n for p, n in zip(key, widths, strict=True)]
+    starts = [0, *accumulate(widths)]
+    # An integer beside an array counts as one, and NumPy moves them first if they are apart.
+    advanced = [n for n, part in enumerate(key) if n in arrays or not (widths[n] or part is ...)]
+    position = starts[advanced[0]] if advanced[-1] - advanced[0] < len(advanced) else 0
+    return _take(view, {starts[number]: array for number, array in arrays.items()}, position)
+
+
+def _index_array(part: Any) -> Any:
+    """An expression or a NumPy array of integers, or None for anything else."""
+    array: Any = part if isinstance(part, Expr) or np.isscalar(part) else host_array(part)
+    return array if getattr(array, "ndim", 0) and array.dtype.kind in "iu" else None
+
+
+def _take(source: Expr, by_axis: dict[int, Any], position: int) -> Expr:
+    try:
+        is_empty = not prod(np.broadcast_shapes(*(each.shape for each in by_axis.values())))
+    except ValueError:
+        shapes = " ".join(str(each.shape) for each in by_axis.values())
+        raise IndexError(f"index arrays of shapes {shapes} do not broadcast together.") from None
+    for axis, array in by_axis.items():
+        if not (is_empty or isinstance(array, Expr)):
+            extent = source.shape[axis]
+            for index in (int(array.min()), int(array.max())):
+                if not -extent <= index < extent:
+                    raise IndexError(
+                        f"index {index} is out of bounds for axis {axis} with size {extent}."
+                    )
+    indices = [each if isinstance(each, Expr) else by_value(each) for each in by_axis.values()]
+    checked = is_empty or not any(isinstance(each, Expr) for each in by_axis.values())
+    settings = ("axes", tuple(by_axis)), ("position", position), ("checked", checked)
+    return build(TAKE, (source, *indices), settings)
 
 
 def _set_item(target: Expr, key: Any, value: Any) -> None:

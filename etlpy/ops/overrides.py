@@ -10,6 +10,7 @@ from etlpy.ops import (
     arithmetic,
     comparison,
     complexes,
+    einstein,
     floating,
     indexing,
     joining,
@@ -26,7 +27,10 @@ _NAMESAKES = {
     creation: ["empty_like", "zeros_like", "ones_like", "full_like"],
     floating: ["nan_to_num"],
     rounding: ["round", "around"],
-    **{module: module.__all__ for module in (indexing, joining, reductions, statistics, views)},
+    **{
+        module: module.__all__
+        for module in (einstein, indexing, joining, reductions, statistics, views)
+    },
 }
 
 for module, names in _NAMESAKES.items():

@@ -16,7 +16,7 @@ from etlpy.codegen.maths import complexes, powers
 from etlpy.codegen.value import Value, intrinsic, where
 from etlpy.graph.dtypes import BOOL
 from etlpy.graph.node import SCALAR, Node, apply
-from etlpy.graph.operation import Operation, like
+from etlpy.graph.operation import Check, Operation, like
 from etlpy.ops.declare import Function, elementwise
 
 __all__ = [
@@ -47,19 +47,19 @@ _NUMBERS = (int, float, np.integer, np.floating)
 _IS_NEGATIVE = Operation("is_negative", lambda dtype: (dtype, BOOL), formula=lambda x: x < 0)
 
 
-def _negative_power() -> ValueError:
+def _negative_power(_: object = None) -> ValueError:
     return ValueError(
         "power: Integers to negative integer powers are not allowed. "
         "Make the base or the exponent a float."
     )
 
 
-def _no_negative_exponent(node: Node) -> tuple[Node, Callable[[], Exception]] | None:
+def _no_negative_exponent(node: Node) -> list[Check]:
     exponent = node.operands[1]
     # A scalar was checked where it was written.
     if node.dtype.kind == exponent.dtype.kind == "i" and exponent.operation is not SCALAR:
-        return apply(_IS_NEGATIVE, exponent), _negative_power
-    return None
+        return [(apply(_IS_NEGATIVE, exponent), _negative_power)]
+    return []
 
 
 @cache
@@ -90,9 +90,7 @@ def _power_builder(operation: Operation, adopt: Adopt = shared) -> Function:
     return build_power
 
 
-@elementwise(
-    np.power, symbol="**", cost=60, builder=_power_builder, precondition=_no_negative_exponent
-)
+@elementwise(np.power, symbol="**", cost=60, builder=_power_builder, checks=_no_negative_exponent)
 def power(x: Value, y: Value, *, exponent: float | None = None) -> Value:
     """`x ** y`. A scalar exponent of -1, 0, 0.5, 1, 2, 3 or 4 is plain arithmetic."""
     if exponent is not None:

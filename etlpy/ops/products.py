@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 from etlpy.arrays.builders import binary_builder
 from etlpy.arrays.building import Adopt, shared
 from etlpy.arrays.expression import Expr, at_once
-from etlpy.codegen.work import Factors
+from etlpy.codegen.value import Value, multiply_add
 from etlpy.errors import ShapeError
-from etlpy.graph.layout import Layout, Shape, trailing_axes
+from etlpy.graph.affine import broadcast_index
+from etlpy.graph.layout import Shape
+from etlpy.graph.nest import Nest, loop_variables
 from etlpy.graph.operation import Operation, broadcast, like
 from etlpy.memory.leaves import Total
 from etlpy.ops.declare import publish
@@ -51,22 +54,29 @@ def _batch_matmul_shape(a: Shape, b: Shape, trans_a: bool, trans_b: bool) -> Sha
     return a[0], rows, columns
 
 
-def _factors(a: Layout, b: Layout, trans_a: bool = False, trans_b: bool = False) -> Factors:
-    a, b = a.transposed() if trans_a else a, b.transposed() if trans_b else b
-    batch = broadcast(a.shape[:-2], b.shape[:-2])
-    rank, depth = len(batch) + 2, a.shape[-1]
+def _nests(a: Shape, b: Shape, trans_a: bool = False, trans_b: bool = False) -> tuple[Nest]:
+    left, right = a[-2:][:: -1 if trans_a else 1], b[-2:][:: -1 if trans_b else 1]
     # A vector is a matrix of one row on the left, and of one column on the right.
-    has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
-    rows, columns = a.shape[-2] if has_rows else 1, b.shape[-1] if has_columns else 1
-    right_axes = trailing_axes(len(b.shape), rank) if has_columns else (rank - 2,)
-    return Factors(
-        a.along((*batch, rows, depth), trailing_axes(len(a.shape), rank)),
-        b.along((*batch, depth, columns), right_axes),
-        (*range(len(batch)), *[rank - 2] * has_rows, *[rank - 1] * has_columns),
-    )
+    outer = (*broadcast(a[:-2], b[:-2]), prod(left[:-1]), prod(right[1:]))
+    (*batch, row, column), (step,) = loop_variables(outer, left[-1:])
+    rows, columns = [row] * (len(a) > 1), [column] * (len(b) > 1)
+    matrices = [*rows, step][:: -1 if trans_a else 1], [step, *columns][:: -1 if trans_b else 1]
+    indices = [
+        (*broadcast_index(shape[:-2], len(batch)), *matrix)
+        for shape, matrix in zip((a, b), matrices, strict=True)
+    ]
+    return (Nest(outer, left[-1:], (*batch, *rows, *columns), tuple(indices)),)
 
 
-_product = partial(Operation, factors=_factors, family="gemm", has_memo=True, cost=0)
+def _add_product(total: Value, a: Value, b: Value) -> Value:
+    return multiply_add(a, b, total)
+
+
+# Declares a sum of products.
+product_operation = partial(
+    Operation, formula=_add_product, takes_complex=True, has_memo=True, cost=0
+)
+_product = partial(product_operation, nests=_nests, family="gemm")
 _MATMUL = _product("matmul", like(np.matmul), _matmul_shape, symbol="@")
 _BATCH_MATMUL = _product("batch_matmul", like(np.matmul), _batch_matmul_shape, exact_shape=True)
 

@@ -85,7 +85,7 @@ def _declare(name: str, fold: Fold, takes_complex: bool = False) -> Operation:
     return Operation(name, _types, shape_rule, fold=fold, family="sum", takes_complex=takes_complex)
 
 
-def _extreme(dtype: DType, sign: int) -> float:
+def extreme(dtype: DType, sign: int) -> float:
     """The value that loses to any other: in a maximum if `sign` is 1, in a minimum if -1."""
     if dtype.kind == "f":
         return -sign * inf
@@ -104,7 +104,7 @@ def _extreme_fold(sign: int, skips_nan: bool = False) -> Fold:
         return [values.where(value != value, value, pick(value, best))]
 
     def identity(dtype: DType) -> tuple[float]:
-        return (np.nan if skips_nan and dtype.kind == "f" else _extreme(dtype, sign),)
+        return (np.nan if skips_nan and dtype.kind == "f" else extreme(dtype, sign),)
 
     return Fold(identity, combine)
 
@@ -124,7 +124,7 @@ def _position_fold(sign: int) -> Fold:
         return [values.where(wins, *pair) for pair in zip(new, old, strict=True)]
 
     # If nothing beats the identity, all elements are equal and the first is the answer.
-    return Fold(lambda dtype, _: (_extreme(dtype, sign), 0), combine, advance)
+    return Fold(lambda dtype, _: (extreme(dtype, sign), 0), combine, advance)
 
 
 def _add(old: State, new: State) -> State:

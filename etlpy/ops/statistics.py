@@ -9,8 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from etlpy.arrays.building import shared
+from etlpy.arrays.composites import composite
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.errors import ShapeError
+from etlpy.evaluator.context import current_settings, select
+from etlpy.evaluator.impl import Impl
 from etlpy.graph.dtypes import FLOAT64, DType, arithmetic, is_bfloat16, is_inexact, part_of
 from etlpy.memory.leaves import Total
 from etlpy.ops import reductions
@@ -33,8 +36,8 @@ def mean(
     x: Any, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Expr:
     """The arithmetic mean."""
-    result = _floating(x, dtype)
-    return _as(_sum(x, axis, arithmetic(result), keepdims=keepdims) / _count(x, axis), result)
+    result = floating(x, dtype)
+    return converted(_sum(x, axis, arithmetic(result), keepdims=keepdims) / _count(x, axis), result)
 
 
 @method
@@ -48,7 +51,7 @@ def var(
     keepdims: bool = False,
 ) -> Expr:
     """The variance, from the deviations from the mean, divided by their number less `ddof`."""
-    return _as(_variance(x, axis, dtype, ddof, keepdims), _spread_dtype(x, dtype))
+    return converted(_variance(x, axis, dtype, ddof, keepdims), _spread_dtype(x, dtype))
 
 
 @method
@@ -62,7 +65,7 @@ def std(
     keepdims: bool = False,
 ) -> Expr:
     """The square root of `var`."""
-    return _as(sqrt(_variance(x, axis, dtype, ddof, keepdims)), _spread_dtype(x, dtype))
+    return converted(sqrt(_variance(x, axis, dtype, ddof, keepdims)), _spread_dtype(x, dtype))
 
 
 @reduction
@@ -78,15 +81,15 @@ def nanmean(
     x: Any, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Expr:
     """The mean of the elements that are not NaN."""
-    result = _floating(x, dtype)
+    result = floating(x, dtype)
     total = _sum(_without_nan(x), axis, arithmetic(result), keepdims=keepdims)
-    return _as(total / _tally(x == x, axis, keepdims), result)
+    return converted(total / _tally(x == x, axis, keepdims), result)
 
 
 @reduction
 def count_nonzero(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """How many elements are not zero."""
-    return _as(_tally(_as(x, np.dtype(bool)), axis, keepdims), np.dtype(np.intp))
+    return converted(_tally(converted(x, np.dtype(bool)), axis, keepdims), np.dtype(np.intp))
 
 
 @reduction
@@ -97,28 +100,28 @@ def norm(x: Any, ord: float | None = None, axis: Axis = None, keepdims: bool = F
             f"norm: ord={ord!r} needs one axis, and shape {x.shape} has {x.ndim}. Pass axis=."
         )
     # NumPy's norm does not know bfloat16 for a float.
-    result = FLOAT64 if is_bfloat16(x.dtype) else _floating(x, None)
-    wide, result = _as(x, arithmetic(result)), part_of(result)
+    result = FLOAT64 if is_bfloat16(x.dtype) else floating(x)
+    wide, result = converted(x, arithmetic(result)), part_of(result)
     if ord is None or ord == 2:
-        return _as(sqrt(_sum(_squared_magnitude(wide), axis, keepdims=keepdims)), result)
+        return converted(sqrt(_sum(_squared_magnitude(wide), axis, keepdims=keepdims)), result)
     if ord in (inf, -inf):
-        return _as((_max if ord > 0 else _min)(abs(wide), axis, keepdims=keepdims), result)
+        return converted((_max if ord > 0 else _min)(abs(wide), axis, keepdims=keepdims), result)
     if ord == 0:
-        return _as(_tally(wide != 0, axis, keepdims), result)
-    return _as(_sum(abs(wide) ** ord, axis, keepdims=keepdims) ** (1 / ord), result)
+        return converted(_tally(wide != 0, axis, keepdims), result)
+    return converted(_sum(abs(wide) ** ord, axis, keepdims=keepdims) ** (1 / ord), result)
 
 
 @reduction
 def logsumexp(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """`log(sum(exp(x)))`, without overflow."""
-    result = _floating(x, None)
-    wide = _as(x, arithmetic(result))
+    result = floating(x)
+    wide = converted(x, arithmetic(result))
     if not _count(x, axis):
-        return _as(log(_sum(wide, axis, keepdims=keepdims)), result)
+        return converted(log(_sum(wide, axis, keepdims=keepdims)), result)
     peak = _max(wide, axis, keepdims=True)
     shift = where(isfinite(peak), peak, 0)
     total = log(_sum(exp(wide - shift), axis, keepdims=True)) + shift
-    return _as(total if keepdims else squeeze(total, axes_of(x, axis)), result)
+    return converted(total if keepdims else squeeze(total, axes_of(x, axis)), result)
 
 
 @method
@@ -134,27 +137,37 @@ def dot(a: Any, b: Any) -> Expr:
         )
     result = np.result_type(left.dtype, right.dtype)
     if left.ndim == right.ndim == 1:
-        wide = arithmetic(result)
-        return at_once(_as(_sum(_as(left, wide) * _as(right, wide), None, wide), result), Total)
+        forced = dict(current_settings().forced).get("dot")
+        if forced not in (Impl.BLAS, Impl.CUBLAS):
+            return at_once(_dot(left, right), Total)
+        with select(gemm=forced):
+            return left @ right
     if right.ndim <= 2:
-        return _as(left @ right, result)
+        return converted(left @ right, result)
     rows = left.reshape(*left.shape[:-1], *[1] * (right.ndim - 1), depth)
-    return _as(rows @ right, result)[..., 0, :]
+    return converted(rows @ right, result)[..., 0, :]
+
+
+@composite(2, family="dot", name="dot")
+def _dot(a: Any, b: Any) -> Expr:
+    result = np.result_type(a.dtype, b.dtype)
+    wide = arithmetic(result)
+    return converted(_sum(converted(a, wide) * converted(b, wide), None, wide), result)
 
 
 def _variance(x: Expr, axis: Axis, dtype: DTypeLike | None, ddof: float, keepdims: bool) -> Expr:
-    deviation = x - lazily(mean)(x, axis, arithmetic(_floating(x, dtype)), keepdims=True)
+    deviation = x - lazily(mean)(x, axis, arithmetic(floating(x, dtype)), keepdims=True)
     return _sum(_squared_magnitude(deviation), axis, keepdims=keepdims) / max(
         _count(x, axis) - ddof, 0
     )
 
 
-def _floating(x: Expr, dtype: DTypeLike | None) -> DType:
+def floating(x: Expr, dtype: DTypeLike | None = None) -> DType:
     return np.dtype(dtype) if dtype is not None else x.dtype if is_inexact(x.dtype) else FLOAT64
 
 
 def _spread_dtype(x: Expr, dtype: DTypeLike | None) -> DType:
-    return part_of(_floating(x, None)) if dtype is None else np.dtype(dtype)
+    return part_of(floating(x)) if dtype is None else np.dtype(dtype)
 
 
 def _squared_magnitude(x: Expr) -> Expr:
@@ -175,5 +188,5 @@ def _without_nan(x: Expr) -> Expr:
     return where(x == x, x, 0) if is_inexact(x.dtype) else x
 
 
-def _as(x: Expr, dtype: DType) -> Expr:
+def converted(x: Expr, dtype: DType) -> Expr:
     return x if x.dtype == dtype else x.astype(dtype)

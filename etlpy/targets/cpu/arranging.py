@@ -9,7 +9,7 @@ from typing import NamedTuple
 from etlpy.codegen.access import Pattern
 from etlpy.codegen.kernel import ceil_divide
 from etlpy.graph.layout import Layout
-from etlpy.targets.cpu.staging import access_along
+from etlpy.targets.cpu.stepping import access_along
 
 # Fewer rows or columns than this fill too little of a transposed block.
 _FEWEST_TRANSPOSED = 5
@@ -35,7 +35,7 @@ class Arrangement(NamedTuple):
 
 
 def arrange(layouts: Sequence[Layout], first_input: int, lanes: int) -> Arrangement:
-    inputs = dict(enumerate(layouts[first_input:], first_input))
+    inputs = {n: each for n, each in enumerate(layouts) if n >= first_input and not each.indirect}
     if lanes == 1 or len(layouts[0].shape) == 1:
         return Arrangement(layouts)
     return (

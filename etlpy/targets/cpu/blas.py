@@ -1,6 +1,7 @@
 """Matrix products through NumPy's BLAS."""
 
 from collections.abc import Sequence
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,12 @@ _matmul = np.errstate(all="ignore")(np.matmul)
 
 
 def lower(work: Work) -> LibraryCall:
-    layouts = work.operands
+    assert work.contraction is not None
+    layouts = (*work.outputs, *work.contraction.matrices)
+    offsets = [layout.offset for layout in layouts]
 
     def run(addresses: Sequence[Any]) -> None:
-        result, left, right = map(array_at, addresses, layouts)
+        result, left, right = map(array_at, map(add, addresses, offsets), layouts)
         _matmul(left, right, result)
 
     return LibraryCall("numpy.matmul", lambda: run)

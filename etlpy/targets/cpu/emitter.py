@@ -106,7 +106,6 @@ class CpuEmitter(Emitter):
                 self.builder.store(value.ir, pointer, 1)
 
     def prefetch(self, address: Value) -> None:
-        """Start to bring a line into the second-level cache. Any address is harmless."""
         read, locality, data = (llvm_constant(each, INT32) for each in (0, 2, 1))
         pointer = self.pointer(address, 0, llvm_type(INT64))
         self.call("llvm.prefetch.p0", ir.VoidType(), pointer, read, locality, data)

@@ -12,6 +12,7 @@ from etlpy.codegen.access import Pattern, Place
 from etlpy.codegen.emitter import Variable
 from etlpy.codegen.kernel import Kernel, Number, advanced
 from etlpy.codegen.mapping import Mapping, widest_element
+from etlpy.codegen.panel import Panel
 from etlpy.codegen.value import Value, lesser
 from etlpy.codegen.work import Work, in_memory_order
 from etlpy.graph.layout import Layout
@@ -19,7 +20,7 @@ from etlpy.targets.cpu import host, rows, threads
 from etlpy.targets.cpu.arranging import arrange, most_segment
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, leading_position, tile
-from etlpy.targets.cpu.staging import Panel, access_along
+from etlpy.targets.cpu.stepping import access_along
 
 # Several vectors at a time keep the pipelines full through a chain of dependent instructions.
 _LONG_CHAIN_COST = 16

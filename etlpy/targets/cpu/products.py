@@ -1,32 +1,46 @@
 """Matrix products: a tile of the result stays in registers while the inner axis streams past.
 
-The left matrix is read an element at a time, so any strides suit it. The right is read in vectors
-along its rows; if it is transposed, a panel of it is first transposed back on the stack.
+The left factor is read where it lies, an element at a time, so any strides suit it. The right is
+read in vectors along its rows: where it lies too, or from a panel that is packed on the stack.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import reduce
 from math import prod
+from operator import and_
 from typing import Generic, NamedTuple
 
+from etlpy import thresholds
 from etlpy.codegen.access import Access, Pattern, Place
-from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide, ceil_power_of_two
+from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide, even_share
 from etlpy.codegen.mapping import Mapping
-from etlpy.codegen.tile import Tile, with_merged_batch
-from etlpy.codegen.value import Value, lesser
+from etlpy.codegen.panel import Panel
+from etlpy.codegen.tile import Tile
+from etlpy.codegen.value import Value, lesser, where
+from etlpy.codegen.window import is_inside
 from etlpy.codegen.work import Work
-from etlpy.graph.dtypes import DType, arithmetic
-from etlpy.targets.cpu import host, threads
+from etlpy.graph.dtypes import UINT8, DType, arithmetic
+from etlpy.targets.cpu import threads
+from etlpy.targets.cpu.blocking import tall_tasks, tile_shape
+from etlpy.targets.cpu.counting import Odometer, runs
 from etlpy.targets.cpu.emitter import CpuEmitter
+from etlpy.targets.cpu.matrices import Matrices, Matrix
+from etlpy.targets.cpu.packing import Packing, pack
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, tile
-from etlpy.targets.cpu.staging import Panel
+from etlpy.targets.cpu.stepping import access_along
 
-_PANEL_BYTES = 128 << 10
-# Each row of a tile holds a general register.
-_MOST_ROWS = 8
-# A costlier epilogue runs in a loop over the tile's rows, to keep the code small.
+# Of a panel, and of the sums that wait for the next block of the inner axis.
+_BLOCK_BYTES = 160 << 10
+# A costlier epilogue runs in a loop, to keep the code small.
 _UNROLLED_EPILOGUE_COST = 6
+# With so few rows a product waits for memory, and sweeps it in bands of this many rows.
+_FEW_ROWS, _BAND = 4, 16
+
+Cells = list[list[Value]]
 
 
 class Design(NamedTuple):
@@ -39,8 +53,10 @@ class Design(NamedTuple):
     """Whether the last panel has fewer columns than a tile."""
     left: Access
     right: Access
-    packed: bool
-    """Whether the right matrix is read from a transposed panel."""
+    packing: Packing | None
+    blocked: bool
+    """Whether the inner axis is taken in several blocks."""
+    swapped: bool
 
     @property
     def width(self) -> int:
@@ -50,109 +66,303 @@ class Design(NamedTuple):
 class Sizes(NamedTuple, Generic[Number]):
     tiling: Tiling[Number]
     strides: tuple[tuple[Number, ...], ...]
+    columns: tuple[Number, ...]
+    left: Matrix[Number]
+    right: Matrix[Number]
     depth: Number
+    block_depth: Number
+    block_columns: Number
 
 
-def lower(work: Work, vectorised: bool) -> CpuRoutine:
-    assert work.factors is not None and work.product_dtype is not None
-    layouts = with_merged_batch(work)
-    *mapped, left, right = layouts
-    shape, depth = layouts[0].shape, work.factors.depth
-    size = arithmetic(work.product_dtype).itemsize
-    parts = 2 if work.product_dtype.kind == "c" else 1
-    rows, vectors, lanes = (
-        _tile_shape(shape[-2], shape[-1], size, parts) if vectorised else (1, 1, 1)
-    )
+def lower(work: Work, matrices: Matrices, vectorised: bool) -> CpuRoutine:
+    contraction, shape, (left, right) = matrices.contraction, matrices.shape, matrices.factors
+    dtype, depth = arithmetic(contraction.dtype), contraction.depth
+    rows, vectors, lanes = tile_shape(shape[-2], shape[-1], dtype) if vectorised else (1, 1, 1)
     width = vectors * lanes
-    packed = (
-        lanes > 1
-        and Access.along(right, -1).pattern is Pattern.STRIDED
-        and Access.along(right, -2).pattern is Pattern.CONTIGUOUS
-        and (depth + lanes) * width * right.dtype.itemsize <= _PANEL_BYTES
-    )
-    right_access = Access(Pattern.CONTIGUOUS, right.dtype) if packed else Access.along(right, -1)
-    design = Design(
-        Mapping.of(work, [Access.along(layout, -1) for layout in mapped]),
-        *(work.product_dtype, rows, vectors, lanes, shape[-1] % width > 0),
-        *(Access.along(left, -1), right_access, packed),
-    )
+    packing = Packing.of(matrices.right, right.dtype, width)
+    in_place = _reads_in_place(matrices, packing, width)
+
+    deepest = _panel_rows(right.dtype, width)
+    is_banded = in_place and shape[-2] <= _FEW_ROWS and right.span[1] > thresholds.BANDED_BYTES
+    block_depth = _BAND if is_banded else _block_depth(matrices, deepest)
+    blocked = depth > block_depth
+    room = _BLOCK_BYTES // (dtype.itemsize * width)
+
     vector_count = prod(shape[:-1]) * ceil_divide(shape[-1], lanes)
-    nanoseconds = vector_count * (depth * parts**2 + 4 + work.program.cost) / 5
+    steps = depth * (4 if dtype.kind == "c" else 1) * (1 + 3 / shape[-2])
+    nanoseconds = vector_count * (steps + 4 + work.program.cost) / 5
     thread_count = threads.threads_for(nanoseconds, work.parallel)
-    tiling = tile(shape, (1, rows, width), thread_count, nanoseconds)
-    sizes = Sizes(tiling, tuple(layout.strides for layout in layouts), depth)
+    if is_banded:
+        tiling = tile(shape, (1, shape[-2], width), thread_count, 0)
+    elif in_place and not blocked:
+        tiling = tile(shape, (1, rows, width), thread_count, nanoseconds)
+    else:
+        tallest = room if blocked else 4 * room
+        tiling = tall_tasks(shape, (rows, width), tallest, thread_count, nanoseconds)
+    block_columns = width * (room // (ceil_divide(shape[-2], rows) * rows) if is_banded else 1)
+
+    left_matrix = _with_unpadded_run(matrices.left, left.dtype)
+    design = Design(
+        Mapping.of(work, [access_along(layout, -1) for layout in matrices.mapped]),
+        *(contraction.dtype, rows, vectors, lanes, shape[-1] % width > 0),
+        _access(left.dtype, left_matrix.tracks[0].depth[-1]),
+        _access(right.dtype, matrices.right.tracks[0].lines[-1]),
+        *(None if in_place else packing, blocked, matrices.swapped),
+    )
+    sizes = Sizes(
+        *(tiling, tuple(layout.strides for layout in matrices.mapped), matrices.columns),
+        *(left_matrix, matrices.right if in_place else packing.suited(matrices.right)),
+        *(depth, block_depth, block_columns),
+    )
+    kernel = Kernel(_emit, design, sizes, [*work.outputs, *work.inputs, *contraction.factors])
+    summary = f"tiles of {rows} x {width} in registers" + ", from packed panels" * (not in_place)
     tasks = prod(tiling.counts)
-    summary = f"tiles of {rows} x {width} in registers"
-    kernel = Kernel(_emit, design, sizes, layouts)
     return CpuRoutine(summary, kernel, tasks, min(thread_count, tasks), nanoseconds)
 
 
-def _tile_shape(rows: int, columns: int, size: int, parts: int) -> tuple[int, int, int]:
-    """The rows, vectors and lanes of the largest tile that fits and covers the matrix evenly."""
-    processor = host.processor()
-    # Each part of a complex vector fills a register.
-    registers = processor.vector_registers // parts
-    lanes = min(processor.vector_bytes * parts // size, ceil_power_of_two(columns))
-    vectors = _even_share(ceil_divide(columns, lanes), registers // 8)
-    # The registers also hold a row of the panel and one element of the left matrix.
-    fitting = (registers - 1) // vectors - 1
-    return _even_share(rows, min(fitting, _MOST_ROWS)), vectors, lanes
+def _reads_in_place(matrices: Matrices, packing: Packing, width: int) -> bool:
+    right, size = matrices.right, packing.access.dtype.itemsize
+    if not right.is_plain:
+        return False
+    if width == 1 or not right.depth[0]:
+        return True
+    # A tall strip of long rows crowds a few sets of the cache, and is on many pages.
+    reach = right.depth[0] * abs(right.tracks[0].depth[0])
+    is_worthwhile = matrices.shape[-2] >= thresholds.PACKED_ROWS and reach > thresholds.PACKED_BYTES
+    return right.tracks[0].lines[0] == size and not is_worthwhile
 
 
-def _even_share(total: int, most: int) -> int:
-    return ceil_divide(total, ceil_divide(total, most))
+def _panel_rows(dtype: DType, width: int) -> int:
+    return min(_BLOCK_BYTES // (width * dtype.itemsize), 1024) // 64 * 64
+
+
+def _block_depth(matrices: Matrices, deepest: int) -> int:
+    """Equal blocks, of whole runs of the left factor or else of whole vectors."""
+    depth, run = matrices.contraction.depth, matrices.left.depth[-1]
+    deepest = min(deepest, thresholds.BLOCK_DEPTH)
+    granule = max(run if run <= deepest else min(16, deepest), 1)
+    return granule * even_share(max(ceil_divide(depth, granule), 1), deepest // granule)
+
+
+def _with_unpadded_run(left: Matrix[int], dtype: DType) -> Matrix[int]:
+    """A run that lies in the padding is read from a row of zeros, so it must be contiguous."""
+    memory, *bounds = left.tracks
+    if bounds and (memory.depth[-1] != dtype.itemsize or any(each.depth[-1] for each in bounds)):
+        tracks = tuple(each._replace(depth=(*each.depth, 0)) for each in left.tracks)
+        return Matrix(left.lines, (*left.depth, 1), tracks)
+    return left
+
+
+def _access(dtype: DType, stride: int) -> Access:
+    return Access(Pattern.CONTIGUOUS if stride == dtype.itemsize else Pattern.STRIDED, dtype)
 
 
 def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[Value]) -> None:
-    *_, left_strides, right_strides = sizes.strides
+    bases = operands[-2:][:: -1 if design.swapped else 1]
+    zeros = _zeros(code, design, sizes) if len(sizes.left.tracks) > 1 else None
     with code.tasks() as task:
         starts, stops = bounds(sizes.tiling, task)
-        with (
-            code.loop(starts[-3], stops[-3]) as matrix,
-            code.loop(starts[-1], stops[-1], design.width) as column,
-        ):
+        with code.loop(starts[-3], stops[-3]) as matrix:
             batch = [*starts[:-3], matrix]
-            left = advanced(operands[-2], batch, left_strides)
-            right = advanced(operands[-1], batch, right_strides)
-            remaining = lesser(stops[-1] - column, design.width)
-            counts = [
-                remaining - offset if design.ragged else None
-                for offset in range(0, design.width, design.lanes)
-            ]
-            right_step, first = right_strides[-2], Place(right, column, right_strides[-1])
-            if design.packed:
-                panel = Panel(code, design.right.stored, _panel_rows(design), design.width)
-                corner = right + column * right_strides[-1]
-                panel.fill(corner, right_strides[-1], sizes.depth, remaining, design.lanes)
-                right_step = code.constant(design.width * design.right.dtype.itemsize)
-                first = first._replace(base=panel.address(code.constant(0), -column))
-
-            with code.loop(starts[-2], stops[-2], design.rows) as row:
-                # Rows past the end repeat the last one, and are not stored.
-                last = stops[-2] - 1
-                lefts = [
-                    left + lesser(row + r, last) * left_strides[-2] for r in range(design.rows)
+            left, right = (
+                [
+                    advanced(track.start if number else base, batch, track.batch)
+                    for number, track in enumerate(side.tracks)
                 ]
-                sums = Tile(code, design.dtype, design.rows, design.vectors, design.lanes)
-                with code.loop(0, sizes.depth) as inner:
-                    elements = [
-                        design.left.load(Place(base, inner, left_strides[-1]), 1) for base in lefts
-                    ]
-                    place = first._replace(base=first.base + inner * right_step)
-                    sums.add(elements, _vectors(design, design.right, place, counts))
-
-                def store(offset: Value, results: list[Value]) -> None:
-                    for vector, (result, count) in enumerate(zip(results, counts, strict=True)):
-                        position = [*batch, row + offset, column + vector * design.lanes]
-                        places = design.epilogue.places(operands, sizes.strides, position)
-                        with code.when(count > 0 if vector and count is not None else None):
-                            design.epilogue.emit(places, design.lanes, count, [result])
-
-                _for_each_row(code, design, sums, stops[-2] - row, store)
+                for base, side in zip(bases, (sizes.left, sizes.right), strict=True)
+            )
+            rows = starts[-2], stops[-2]
+            box = _Box(code, design, sizes, operands, batch, left, right, zeros, rows)
+            box.emit(starts[-1], stops[-1])
 
 
-def _panel_rows(design: Design) -> int:
-    return _PANEL_BYTES // (design.width * design.right.dtype.itemsize)
+def _zeros(code: CpuEmitter, design: Design, sizes: Sizes[Value]) -> Value:
+    size = design.left.dtype.itemsize
+    zeros = code.scratch(_panel_rows(design.right.dtype, design.width) * size)
+    with code.loop(0, lesser(sizes.left.depth[-1], sizes.block_depth) * size, 64) as offset:
+        code.store(zeros, offset, code.constant(0, UINT8, 64))
+    return zeros
+
+
+@dataclass
+class _Box:
+    """The rows that a task takes of one product."""
+
+    code: CpuEmitter
+    design: Design
+    sizes: Sizes[Value]
+    operands: list[Value]
+    batch: list[Value]
+    left: list[Value]
+    right: list[Value]
+    zeros: Value | None
+    rows: tuple[Value, Value]
+
+    def emit(self, start: Value, stop: Value) -> None:
+        code, design, sizes = self.code, self.design, self.sizes
+        waiting = _Sums(code, design, _BLOCK_BYTES) if design.blocked else None
+        with (
+            self._blocks(start, stop) as (first, last, top, bottom),
+            code.loop(first, last, design.width) as column,
+        ):
+            columns = column, lesser(column + design.width, last)
+            right = self._right_rows(columns, (top, bottom))
+            odometer = Odometer(sizes.left.lines, self.rows[0])
+            with code.loop(*self.rows, design.rows) as row:
+                positions = self._positions(odometer, row)
+                sums = self._multiply(positions, right, columns, (top, bottom))
+                if waiting:
+                    height = sizes.tiling.box[-2] + design.rows - 1
+                    place = (column - first) // design.width * (height // design.rows)
+                    sums = waiting.added(place + (row - self.rows[0]) // design.rows, sums, top)
+                with code.when(bottom == sizes.depth if waiting else None):
+                    self._finish(sums, positions, row, columns)
+
+    @contextmanager
+    def _blocks(self, start: Value, stop: Value) -> Iterator[tuple[Value, Value, Value, Value]]:
+        code, sizes = self.code, self.sizes
+        if not self.design.blocked:
+            yield start, stop, code.constant(0), sizes.depth
+            return
+        with (
+            code.loop(start, stop, sizes.block_columns) as first,
+            code.loop(0, sizes.depth, sizes.block_depth) as top,
+        ):
+            last = lesser(first + sizes.block_columns, stop)
+            yield first, last, top, lesser(top + sizes.block_depth, sizes.depth)
+
+    def _right_rows(
+        self, columns: tuple[Value, Value], depths: tuple[Value, Value]
+    ) -> tuple[Place, Value]:
+        """The block's first row, and the distance to the next."""
+        code, design, right = self.code, self.design, self.sizes.right
+        if design.packing is None:
+            memory = right.tracks[0]
+            first = self.right[0] + depths[0] * memory.depth[0]
+            return Place(first, columns[0], memory.lines[0]), memory.depth[0]
+        dtype, zero = design.right.stored, code.constant(0)
+        panel = Panel(code, dtype, _panel_rows(dtype, design.width), design.width)
+        pack(design.packing, right, self.right, panel, columns, depths, design.lanes)
+        return Place(panel.address(zero, 0), zero, zero), zero + design.width * dtype.itemsize
+
+    def _positions(self, odometer: Odometer, row: Value) -> Cells:
+        """Rows past the end repeat the last one, and are not stored."""
+        last = self.rows[1] - 1
+        if len(self.sizes.left.lines) == 1:
+            return [[lesser(row + offset, last)] for offset in range(self.design.rows)]
+        positions = []
+        for offset in range(self.design.rows):
+            positions.append(odometer.position)
+            odometer.advance((row + offset < last).astype(row.dtype))
+        return positions
+
+    def _multiply(
+        self,
+        positions: Cells,
+        right: tuple[Place, Value],
+        columns: tuple[Value, Value],
+        depths: tuple[Value, Value],
+    ) -> Cells:
+        code, design, left, (first, pitch) = self.code, self.design, self.sizes.left, right
+        access = design.packing.panel_access if design.packing else design.right
+        counts = _counts(design, columns if design.packing is None else None)
+        origins = [
+            [advanced(o, position, t.lines) for o, t in zip(self.left, left.tracks, strict=True)]
+            for position in positions
+        ]
+        sums = Tile(code, design.dtype, design.rows, design.vectors, design.lanes)
+        with runs(left.depth, *depths) as run:
+            moves = [advanced(code.constant(0), run.position, each.depth) for each in left.tracks]
+            lines = [self._line(each, moves) for each in origins]
+            start = first.base + run.done * pitch
+            with code.loop(0, run.length) as step:
+                stride = left.tracks[0].depth[-1]
+                elements = [design.left.load(Place(line, step, stride), 1) for line in lines]
+                place = first._replace(base=start + step * pitch)
+                sums.add(elements, _vectors(design, access, place, counts))
+        return sums.sums()
+
+    def _line(self, origins: Sequence[Value], moves: Sequence[Value]) -> Value:
+        address, *indices = (origin + move for origin, move in zip(origins, moves, strict=True))
+        if self.zeros is None:
+            return address
+        pairs = zip(indices, self.sizes.left.tracks[1:], strict=True)
+        inside = reduce(and_, (is_inside(index, bound.extent, 0, 1) for index, bound in pairs))
+        return where(inside, address, self.zeros)
+
+    def _finish(
+        self, sums: Cells, positions: Cells, row: Value, columns: tuple[Value, Value]
+    ) -> None:
+        code, design, sizes = self.code, self.design, self.sizes
+        remaining = self.rows[1] - row
+        if len(sizes.columns) == 1 and design.epilogue.program.cost <= _UNROLLED_EPILOGUE_COST:
+            counts = _counts(design, columns)
+            for offset, (position, vectors) in enumerate(zip(positions, sums, strict=True)):
+                with code.when(remaining > offset) if offset else nullcontext():
+                    for number, (total, count) in enumerate(zip(vectors, counts, strict=True)):
+                        with code.when(count > 0 if number and count is not None else None):
+                            self._store(
+                                total, [*position, columns[0] + number * design.lanes], count
+                            )
+            return
+        size = arithmetic(design.dtype).itemsize
+        spilled = _Sums(code, design, (design.rows * design.width + design.lanes) * size)
+        spilled.store(code.constant(0), sums)
+        with runs(sizes.columns, *columns) as run:
+            odometer = Odometer(sizes.left.lines, row)
+            with code.loop(0, lesser(remaining, design.rows)) as line:
+                with code.loop(0, run.length, design.lanes) as done:
+                    total = spilled.load(line * design.width + run.done + done)
+                    position = [*odometer.position, *run.position[:-1], run.position[-1] + done]
+                    is_whole = len(sizes.columns) == 1 and not design.ragged
+                    self._store(total, position, None if is_whole else run.length - done)
+                odometer.advance(1)
+
+    def _store(self, total: Value, position: list[Value], count: Value | None) -> None:
+        epilogue, lanes = self.design.epilogue, self.design.lanes
+        places = epilogue.places(self.operands, self.sizes.strides, [*self.batch, *position])
+        epilogue.emit(places, lanes, count, [total.astype(self.design.dtype)])
+
+
+class _Sums:
+    """Tiles on the stack, one after another."""
+
+    def __init__(self, code: CpuEmitter, design: Design, byte_count: int) -> None:
+        self._design, self._access = design, Access(Pattern.CONTIGUOUS, arithmetic(design.dtype))
+        self._first = Place(code.scratch(byte_count), code.constant(0), code.constant(0))
+
+    def load(self, element: Value) -> Value:
+        return self._access.load(self._first.at(element), self._design.lanes)
+
+    def store(self, number: Value, sums: Cells) -> None:
+        for elements, vectors in zip(self._elements(number), sums, strict=True):
+            for element, vector in zip(elements, vectors, strict=True):
+                self._access.store(self._first.at(element), self._design.lanes, vector)
+
+    def added(self, number: Value, sums: Cells, earlier_steps: Value) -> Cells:
+        """A tile's sums with those of earlier blocks, which they then replace."""
+        totals = [
+            [
+                vector + where(earlier_steps > 0, self.load(element), 0)
+                for element, vector in zip(elements, vectors, strict=True)
+            ]
+            for elements, vectors in zip(self._elements(number), sums, strict=True)
+        ]
+        self.store(number, totals)
+        return totals
+
+    def _elements(self, number: Value) -> Cells:
+        rows, width = self._design.rows, self._design.width
+        columns = range(0, width, self._design.lanes)
+        return [[(number * rows + row) * width + each for each in columns] for row in range(rows)]
+
+
+def _counts(design: Design, columns: tuple[Value, Value] | None) -> list[Value | None]:
+    """For each vector of a tile's row, the lanes that lie within `columns`."""
+    return [
+        columns[1] - columns[0] - offset if columns and design.ragged else None
+        for offset in range(0, design.width, design.lanes)
+    ]
 
 
 def _vectors(
@@ -163,27 +373,3 @@ def _vectors(
     return [
         access.load(place, design.lanes, count) for place, count in zip(places, counts, strict=True)
     ]
-
-
-def _for_each_row(
-    code: CpuEmitter,
-    design: Design,
-    sums: Tile,
-    remaining: Value,
-    store: Callable[[Value, list[Value]], None],
-) -> None:
-    results = [[sums.result(r, v) for v in range(design.vectors)] for r in range(design.rows)]
-    if design.epilogue.program.cost <= _UNROLLED_EPILOGUE_COST:
-        for offset, vectors in enumerate(results):
-            with code.when(remaining > offset if offset else None):
-                store(code.constant(offset), vectors)
-        return
-    access = Access(Pattern.CONTIGUOUS, design.dtype)
-    spilled, zero = Panel(code, access.stored, design.rows, design.width), code.constant(0)
-    for row, vectors in enumerate(results):
-        start = Place(spilled.address(code.constant(row), 0), zero, zero)
-        for number, vector in enumerate(vectors):
-            access.store(start.at(zero + number * design.lanes), design.lanes, vector)
-    with code.loop(0, lesser(remaining, design.rows)) as current:
-        start = Place(spilled.address(current, 0), zero, zero)
-        store(current, _vectors(design, access, start, [None] * design.vectors))

@@ -19,8 +19,8 @@ from etlpy.graph.layout import Layout
 from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, leading_position, tile
-from etlpy.targets.cpu.staging import access_along
 from etlpy.targets.cpu.stashing import with_stashes
+from etlpy.targets.cpu.stepping import access_along
 
 # Rows up to this long are transposed in registers, so that vectors can run across them.
 SHORT_ROW = 12
@@ -111,7 +111,7 @@ def _short_length(rows: Rows, lanes: int) -> int:
 def _has_packed_rows(layout: Layout, length: int) -> bool:
     size = layout.dtype.itemsize
     packed = layout.shape[-1] == length and layout.strides[-2:] == (length * size, size)
-    return length > 0 and layout.in_memory and packed
+    return length > 0 and layout.in_memory and packed and not layout.indirect
 
 
 def _estimate(rows: Rows, lanes: int) -> float:

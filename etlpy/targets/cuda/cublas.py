@@ -74,7 +74,7 @@ def _runner(work: Work) -> Runner:
     problem = (handle, *transposes[:2], rows, columns, first.shape[-1])
     # Batch axes that do not merge into one are looped over here.
     offsets = [
-        [sum(map(int.__mul__, position, layouts[i].strides)) for i in order]
+        [sum(map(int.__mul__, position, layouts[i].strides), layouts[i].offset) for i in order]
         for position in product(*map(range, outer))
     ]
 

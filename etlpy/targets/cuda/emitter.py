@@ -68,6 +68,11 @@ class CudaEmitter(Emitter):
         as_words = count is None and _word_count(value.dtype, value.lanes, alignment)
         super().store(base, offset, _packed(value) if as_words else value, alignment, count)
 
+    def scratch(self, byte_count: int) -> Value:
+        # A thread's own memory needs generic addresses, which reach the global memory too.
+        self.address_space = 0
+        return super().scratch(byte_count)
+
     def intrinsic(self, name: str, *operands: Value) -> Value:
         dtype = operands[0].dtype
         return self._each_lane(

@@ -58,7 +58,9 @@ def _access(layout: Layout, flat: bool, lanes: int, straddles: bool) -> Access:
     if flat:
         return access_along(replace(layout, strides=layout.strides[-1:]), -1, lanes)
     if straddles and layout.in_memory:
-        return Access(Pattern.STRIDED, layout.dtype, layout.element_alignment)
+        return Access.along(layout, -1)._replace(
+            pattern=Pattern.STRIDED, alignment=layout.element_alignment
+        )
     return access_along(layout, -1, lanes)
 
 

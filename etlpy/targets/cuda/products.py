@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple
 from etlpy import thresholds
 from etlpy.codegen.access import Access, Pattern, Place
 from etlpy.codegen.emitter import Emitter
-from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide
+from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide, even_share
 from etlpy.codegen.mapping import Mapping
 from etlpy.codegen.tile import Tile, with_merged_batch
 from etlpy.codegen.value import Value, lesser, vector
@@ -55,16 +55,17 @@ class Sizes(NamedTuple, Generic[Number]):
 
 
 def lower(work: Work) -> CudaRoutine:
-    assert work.factors is not None and work.product_dtype is not None
+    assert work.contraction is not None
+    dtype = work.contraction.dtype
     layouts = with_merged_batch(work)
     *mapped, left, right = layouts
-    (*batch, rows, columns), depth = layouts[0].shape, work.factors.depth
-    widest = min(FULL_ALIGNMENT // arithmetic(work.product_dtype).itemsize, _MOST_LANES)
+    (*batch, rows, columns), depth = layouts[0].shape, work.contraction.depth
+    widest = min(FULL_ALIGNMENT // arithmetic(dtype).itemsize, _MOST_LANES)
     height, lanes, step = _tile_height(rows, right), gcd(columns, widest), gcd(depth, widest)
     tiles = (*batch, ceil_divide(rows, height), columns // lanes)
     design = Design(
         Mapping.of(work, [access_along(layout, -1, lanes) for layout in mapped]),
-        work.product_dtype,
+        dtype,
         *(_factor(left, -2, -1, height, step), _factor(right, -1, -2, lanes, step), step),
         depth if depth <= thresholds.UNROLLED_DEPTH else None,
         prod(tiles) < NARROW_INDICES,
@@ -80,7 +81,7 @@ def _tile_height(rows: int, right: Layout) -> int:
     # Neighbouring threads read a transposed matrix in different cache lines, which is slow.
     is_transposed = Access.along(right, -1).pattern is Pattern.STRIDED
     most = 8 if is_transposed and rows > 8 else 4 if rows >= 16 else 2
-    return ceil_divide(rows, ceil_divide(rows, most))
+    return even_share(rows, most)
 
 
 def _factor(layout: Layout, outer: int, inner: int, count: int, step: int) -> Factor:
@@ -115,12 +116,12 @@ def _emit(code: Emitter, design: Design, sizes: Sizes[Value], operands: list[Val
             for start in range(0, design.depth, design.step):
                 accumulate(code.constant(start))
 
-        for offset in range(height):
+        for offset, (total,) in enumerate(sums.sums()):
             with code.when(row + offset < sizes.rows if offset else None):
                 places = design.epilogue.places(
                     operands, sizes.strides, [*batch, row + offset, column]
                 )
-                design.epilogue.emit(places, lanes, given=[sums.result(offset, 0)])
+                design.epilogue.emit(places, lanes, given=[total.astype(design.dtype)])
 
 
 def _read(

@@ -1,0 +1,87 @@
+"""Reading through arrays of integers: lazy, fused, and NumPy's in shape and value."""
+
+import numpy as np
+import pytest
+from support import EVERY_DTYPE, LAYOUTS, assert_same, sample
+
+import etlpy as etl
+
+ROWS, PAIRS = np.array([3, -1, 0, 3, -4]), np.array([[0], [2]])
+KEYS = [
+    *(ROWS, (ROWS, ROWS), (PAIRS, ROWS), (..., ROWS), (slice(1, None, 2), ROWS)),
+    *((ROWS, slice(None), PAIRS), (slice(None), PAIRS, ROWS), (1, slice(None), ROWS)),
+    *(
+        (slice(None), 1, ROWS),
+        (None, ROWS, None, -1),
+        (ROWS, ..., 1, 1),
+        (slice(None), ROWS, ..., 2),
+    ),
+    *([1, 0], [], (ROWS[:0], 2), ROWS.astype(">i2")),
+]
+
+
+@pytest.mark.parametrize("key", KEYS, ids=range(len(KEYS)))
+def test_keys(key, kernels):
+    x = sample((4, 5, 21))
+    parts = key if isinstance(key, tuple) else (key,)
+    shared = tuple(etl.array(each) if isinstance(each, np.ndarray) else each for each in parts)
+    assert_same(etl.array(x)[key], x[key])
+    assert_same((etl.array(x) * 2)[shared] + 1, (x * 2)[key] + 1)
+
+
+@pytest.mark.parametrize("dtype", EVERY_DTYPE)
+def test_every_dtype(dtype, kernels, rng):
+    x, indices = sample((40, 19), dtype), rng.integers(-19, 19, 70)
+    assert_same(etl.take(x, indices, 0), x[indices])
+    assert_same(etl.take(x, indices, 1), x[:, indices])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize("width", [3, 20])
+def test_any_layout_beside_broadcasts_and_reductions(layout, width, device, small_thresholds, rng):
+    x, indices = sample((30, width)), rng.integers(0, 30, 3000)
+    with etl.gpu() if device == "cuda" else etl.cpu():
+        tensor = etl.asarray(layout(x))
+        assert_same(tensor[indices] + tensor[0], x[indices] + x[0])
+        assert_same(tensor[indices].T.copy(), x[indices].T)
+        assert_same(tensor[indices].sum(1), x[indices].sum(1))
+        assert_same(tensor[indices].max(0), x[indices].max(0))
+
+
+def test_a_gather_is_one_kernel_with_its_index_and_its_readers():
+    x, i = etl.arange(50.0, name="x"), etl.arange(20, name="i")
+    e = etl.sqrt(x[i * 2] + x[i])
+    assert (len(etl.explain(e).steps), etl.explain(e).temporary_bytes) == (1, 0)
+    assert_same(e, np.sqrt(np.arange(20.0) * 3))
+
+
+def test_a_permutation_in_place_reads_first(kernels, rng):
+    x, order = sample((100, 3)), rng.permutation(100)
+    tensor = etl.array(x)
+    tensor[...] = tensor[order]
+    assert_same(tensor, x[order])
+
+
+def test_an_array_index_is_taken_by_value_and_checked_where_it_is_written():
+    x, indices = etl.arange(5), np.array([1, 2])
+    e = x[indices]
+    indices[0] = 7
+    assert_same(e, [1, 2])
+    with pytest.raises(IndexError, match=r"index 7 .*axis 0 with size 5"):
+        x[indices]
+
+
+def test_a_tensor_index_is_read_and_checked_at_each_evaluation(kernels):
+    x, indices = etl.arange(5), etl.array([1, -5])
+    e = etl.formula(x[indices])
+    assert_same(e, [1, 0])
+    indices[0] = -6
+    with pytest.raises(IndexError, match=r"index -6 .*axis 0 with size 5"):
+        e.eval()
+
+
+def test_indices_that_do_not_fit_together_or_in_an_empty_axis():
+    with pytest.raises(IndexError, match=r"\(2,\) \(3,\)"):
+        etl.ones((3, 3))[[0, 1], [0, 1, 2]]
+    with pytest.raises(IndexError, match=r"\(0, 3\)"):
+        etl.ones((0, 3))[etl.array([0])]
