@@ -79,7 +79,7 @@ def test_random_layers(seed, any_impl, request):
     x, w, error, output, dx, dw = random_formats(seed, x, w, error, y * 0, x * 0, w * 0)
 
     etl.assign(output, etl.ml.convolution_forward(x, w, **settings))
-    assert_close(output, y)
+    assert_close(output.astype(float), y)
 
     # Each gradient is the transpose of the forward pass, which is linear in either operand.
     etl.assign(dx, etl.ml.convolution_backward(error, w, input_size=x.shape[2:], **settings))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from etlpy.codegen.value import Value, lesser
-from etlpy.graph.dtypes import BOOL, INT32, DType
+from etlpy.graph.dtypes import INT32, DType
 
 
 def transpose(rows: Sequence[Value]) -> list[Value]:
@@ -47,10 +47,11 @@ def load_stepped(first: Value, dtype: DType, lanes: int, step: int, count: Value
     span = (lanes - 1) * abs(step) + 1
     lowest = min(0, (lanes - 1) * step)
     starts = [min(start, span - lanes) for start in range(0, span, lanes)]
+    reach = None if count is None else (lesser(count, lanes) - 1) * step + 1
 
     def load(start: int) -> Value:
-        mask = None if count is None else _spread(count, lanes, step, start)
-        return first.code.load(first, (lowest + start) * dtype.itemsize, dtype, lanes, 1, mask)
+        remaining = None if reach is None else reach - start
+        return first.code.load(first, (lowest + start) * dtype.itemsize, dtype, lanes, 1, remaining)
 
     vectors = [load(start) for start in starts]
     wanted = [lane * step - lowest for lane in range(lanes)]
@@ -63,7 +64,7 @@ def store_stepped(first: Value, value: Value, step: int, count: Value | None) ->
     for start in range(0, (lanes - 1) * step + 1, lanes):
         mask = (code.lane_numbers(lanes, INT32) + start) % step == 0
         if count is not None:
-            mask &= code.mask(lanes, _spread(count, lanes, step, start))
+            mask &= code.mask(lanes, lesser(count, lanes) * step - start)
         spread = value.shuffle([element // step for element in range(start, start + lanes)])
         code.store(first, start * value.dtype.itemsize, spread, 1, mask)
 
@@ -81,15 +82,6 @@ def lane_sums(vectors: Sequence[Value]) -> Value:
     while sums.lanes > len(vectors):
         sums = sums.shuffle(range(0, sums.lanes, 2)) + sums.shuffle(range(1, sums.lanes, 2))
     return sums
-
-
-def _spread(count: Value, lanes: int, step: int, start: int) -> Value:
-    """From the lanes wanted of a stepped vector, those of the memory `start` elements into it."""
-    if count.dtype != BOOL:
-        return (lesser(count, lanes) - 1) * step + 1 - start
-    elements = range(start, start + lanes)
-    is_wanted = (count.code.lane_numbers(lanes, INT32) + start) % step == 0
-    return count.shuffle([element // step for element in elements]) & is_wanted
 
 
 def picked(vectors: Sequence[Value], elements: Sequence[int]) -> Value:

@@ -20,6 +20,7 @@ from etlpy.graph.layout import Layout
 from etlpy.graph.node import Node, postorder
 from etlpy.graph.structural import memory_order
 from etlpy.memoising import memoised
+from etlpy.targets.cpu.routine import CpuPieces, CpuRoutine
 
 # The slot of a leaf, the slot of a destination that it shares memory with, and whether they are
 # the same elements in the same order.
@@ -246,7 +247,8 @@ class Schedule:
             reads = tuple(dict.fromkeys(reads))
             places = {slot: place for place, slot in enumerate(writes + reads)}
             picks = [[places[slot] for slot in work.slots] for work in works]
-            routine = Pieces([routine, *others], picks)
+            joined = CpuPieces if isinstance(routine, CpuRoutine) else Pieces
+            routine = joined([routine, *others], picks)
         scattered = frozenset(slot for piece in pieces for slot in piece.scattered)
         return Step(choice.candidate.impl, choice.reason, nodes, routine, writes, reads, scattered)
 

@@ -22,10 +22,19 @@ def tile_shape(rows: int, columns: int, dtype: DType) -> tuple[int, int, int]:
     # Each part of a complex vector fills a register.
     registers = processor.vector_registers // parts
     lanes = min(processor.vector_bytes * parts // dtype.itemsize, ceil_power_of_two(columns))
-    vectors = even_share(ceil_divide(columns, lanes), registers // 8)
+    widest, across = registers // 8, ceil_divide(columns, lanes)
     # The registers also hold a row of the panel and one element of the left matrix.
-    fitting = (registers - 1) // vectors - 1
-    return even_share(rows, min(fitting, _MOST_ROWS)), vectors, lanes
+    tiles = [
+        (even_share(rows, min((registers - 1) // vectors - 1, _MOST_ROWS)), vectors, lanes)
+        for vectors in (even_share(across, most) for most in (widest, max(widest - 1, 2)))
+    ]
+
+    def covered(tile: tuple[int, int, int]) -> int:
+        return (rows + -rows % tile[0]) * (across + -across % tile[1])
+
+    first, second = tiles
+    # A narrower tile loads more for each product.
+    return second if widest > 2 and covered(second) < 0.985 * covered(first) else first
 
 
 def tall_tasks(

@@ -16,9 +16,9 @@ from etlpy.codegen.kernel import Number
 from etlpy.codegen.work import Work, merge_axes
 from etlpy.graph.layout import Layout, Shape
 
-# A loop over this many columns wastes little in its last tile, so it is not joined to the next.
-_ENOUGH_COLUMNS = 512
-_WHOLE_TILES = 64
+_TILE_COLUMNS = 64
+# Storing a vector by way of the stack takes as long as so many steps of the inner axis.
+_DETOUR_STEPS = 12
 
 
 class Track(NamedTuple, Generic[Number]):
@@ -75,7 +75,8 @@ class Matrices:
         swapped = bool(single) and single[-1] in moving[0]
         left, right = (1, 0) if swapped else (0, 1)
 
-        columns = _worth_joining([axis for axis in order if axis not in moving[left]], mapped)
+        columns = [axis for axis in order if axis not in moving[left]]
+        columns = _worth_joining(columns, mapped, contraction.depth)
         rows = [axis for axis in order if axis in moving[left] - moving[right]]
         batch = [axis for axis in order if axis not in rows + columns]
         inner = [axis for axis in sides[0][0].axis_order if axis >= len(work.shape)]
@@ -110,10 +111,10 @@ class Matrices:
         return self.contraction.factors[:: -1 if self.swapped else 1]
 
 
-def _worth_joining(columns: list[int], mapped: Sequence[Layout]) -> list[int]:
-    """Whole rows of the result can be stored straight from the registers."""
+def _worth_joining(columns: list[int], mapped: Sequence[Layout], depth: int) -> list[int]:
+    """Tiles that span rows of the result waste no lanes, but are not stored from the registers."""
     shape, run = mapped[0].shape, _merged(mapped, columns)[0].shape[-1]
-    if run < _ENOUGH_COLUMNS and run % _WHOLE_TILES:
+    if -run % _TILE_COLUMNS * (depth + _DETOUR_STEPS) > run * _DETOUR_STEPS:
         return columns
     return [axis for n, axis in enumerate(columns) if prod(shape[a] for a in columns[n:]) <= run]
 

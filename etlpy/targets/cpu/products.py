@@ -9,21 +9,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import reduce
 from math import prod
-from operator import and_
 from typing import Generic, NamedTuple
 
 from etlpy import thresholds
 from etlpy.codegen.access import Access, Pattern, Place
+from etlpy.codegen.emitter import Variable
 from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide, even_share
 from etlpy.codegen.mapping import Mapping
+from etlpy.codegen.padding import Test, all_pass
 from etlpy.codegen.panel import Panel
 from etlpy.codegen.tile import Tile
 from etlpy.codegen.value import Value, lesser, where
-from etlpy.codegen.window import is_inside
 from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import UINT8, DType, arithmetic
+from etlpy.graph.layout import CACHE_LINE_BYTES
 from etlpy.targets.cpu import threads
 from etlpy.targets.cpu.blocking import tall_tasks, tile_shape
 from etlpy.targets.cpu.counting import Odometer, runs
@@ -212,9 +212,12 @@ class _Box:
                 positions = self._positions(odometer, row)
                 sums = self._multiply(positions, right, columns, (top, bottom))
                 if waiting:
-                    height = sizes.tiling.box[-2] + design.rows - 1
-                    place = (column - first) // design.width * (height // design.rows)
-                    sums = waiting.added(place + (row - self.rows[0]) // design.rows, sums, top)
+                    tiles = (sizes.tiling.box[-2] + design.rows - 1) // design.rows
+                    number = (column - first) // design.width * tiles
+                    number += (row - self.rows[0]) // design.rows
+                    sums = waiting.added(number, sums, top > 0)
+                    with code.when(bottom < sizes.depth):
+                        waiting.store(number, sums)
                 with code.when(bottom == sizes.depth if waiting else None):
                     self._finish(sums, positions, row, columns)
 
@@ -278,6 +281,9 @@ class _Box:
             with code.loop(0, run.length) as step:
                 stride = left.tracks[0].depth[-1]
                 elements = [design.left.load(Place(line, step, stride), 1) for line in lines]
+                if design.left.pattern is Pattern.STRIDED and design.packing:
+                    # The next tiles' rows: the hardware does not see that they will be needed.
+                    code.prefetch(lines[-1] + step * stride + CACHE_LINE_BYTES)
                 place = first._replace(base=start + step * pitch)
                 sums.add(elements, _vectors(design, access, place, counts))
         return sums.sums()
@@ -287,7 +293,7 @@ class _Box:
         if self.zeros is None:
             return address
         pairs = zip(indices, self.sizes.left.tracks[1:], strict=True)
-        inside = reduce(and_, (is_inside(index, bound.extent, 0, 1) for index, bound in pairs))
+        inside = all_pass([Test(index, bound.extent) for index, bound in pairs])
         return where(inside, address, self.zeros)
 
     def _finish(
@@ -339,17 +345,14 @@ class _Sums:
             for element, vector in zip(elements, vectors, strict=True):
                 self._access.store(self._first.at(element), self._design.lanes, vector)
 
-    def added(self, number: Value, sums: Cells, earlier_steps: Value) -> Cells:
-        """A tile's sums with those of earlier blocks, which they then replace."""
-        totals = [
-            [
-                vector + where(earlier_steps > 0, self.load(element), 0)
-                for element, vector in zip(elements, vectors, strict=True)
-            ]
-            for elements, vectors in zip(self._elements(number), sums, strict=True)
-        ]
-        self.store(number, totals)
-        return totals
+    def added(self, number: Value, sums: Cells, condition: Value) -> Cells:
+        """A tile's sums, plus the stored ones if `condition` holds."""
+        totals = [list(map(Variable, vectors)) for vectors in sums]
+        with condition.code.when(condition):
+            for elements, variables in zip(self._elements(number), totals, strict=True):
+                for element, total in zip(elements, variables, strict=True):
+                    total.value += self.load(element)
+        return [[total.value for total in variables] for variables in totals]
 
     def _elements(self, number: Value) -> Cells:
         rows, width = self._design.rows, self._design.width

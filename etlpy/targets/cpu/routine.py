@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
-from typing import Generic, NamedTuple
+from operator import itemgetter
+from typing import Any, Generic, NamedTuple
 
 from etlpy import thresholds
 from etlpy.codegen.kernel import Kernel, Number, Template, ceil_divide, unravel
 from etlpy.codegen.value import Value, lesser
-from etlpy.codegen.work import Runner
+from etlpy.codegen.work import Pieces, Runner
 from etlpy.targets.cpu import host, loader, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
+from etlpy.targets.cpu.scheduler import Part
 
 # Claiming a task moves a cache line, so tasks are not much shorter than this.
 _TASK_NANOSECONDS = 2500
@@ -76,13 +78,44 @@ class CpuRoutine:
         return str(CpuEmitter.of(self.kernel.template, host.processor()).function)
 
     def load(self) -> Runner:
-        launch, seats, worker = threads.pool()
-        brief = self.threads == 1 and self.nanoseconds < _BRIEF_NANOSECONDS
-        job = [_address(self.kernel.template), self.tasks, 0 if brief else self.threads]
-        words = [*job, seats, worker, *self.kernel.size_words]
-        header = struct.pack(f"{len(words)}q", *words)
+        launch, header = threads.pool().launch, _job([self]) + self.header()
         pack = struct.Struct(self.kernel.operand_format).pack
         return self.kernel.runner(lambda operands: launch(header + pack(*operands)))
+
+    def header(self) -> bytes:
+        """Its part of a job, up to the operands."""
+        template = self.kernel.template
+        byte_count = 8 * (len(Part) + template.word_count)
+        return _packed(_address(template), self.tasks, byte_count, *self.kernel.size_words)
+
+
+class CpuPieces(Pieces):
+    """They are one job, so the threads start and meet once."""
+
+    routines: Sequence[CpuRoutine]
+
+    def load(self) -> Runner:
+        launch, job = threads.pool().launch, _job(self.routines)
+
+        def part(routine: CpuRoutine) -> Callable[[Sequence[Any]], Any]:
+            header, pack = routine.header(), struct.Struct(routine.kernel.operand_format).pack
+            return routine.kernel.runner(lambda operands: header + pack(*operands))
+
+        pairs = zip(self.routines, self.picks, strict=True)
+        parts = [(part(routine), itemgetter(*pick)) for routine, pick in pairs]
+        return lambda operands: launch(job + b"".join([p(pick(operands)) for p, pick in parts]))
+
+
+def _job(routines: Sequence[CpuRoutine]) -> bytes:
+    _, seats, worker = threads.pool()
+    thread_count = max(each.threads for each in routines)
+    brief = thread_count == 1 and sum(each.nanoseconds for each in routines) < _BRIEF_NANOSECONDS
+    tasks = max(each.tasks for each in routines)
+    return _packed(len(routines), tasks, 0 if brief else thread_count, seats, worker)
+
+
+def _packed(*words: int) -> bytes:
+    return struct.pack(f"{len(words)}q", *words)
 
 
 @lru_cache(thresholds.CACHE_ENTRIES)

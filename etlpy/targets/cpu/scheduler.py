@@ -1,6 +1,6 @@
 """The native code of the thread pool.
 
-A job is a kernel, its words and a number of tasks. The caller deals each participant an equal
+A job is some kernels, their words and a number of tasks. The caller deals each participant an equal
 range of them, the same on every call so that data stays in that core's cache. Each drains its own
 range, then helps others; the caller helps everyone, so a job ends even if no worker turns up.
 Workers spin briefly for the next job and then sleep. They are started, and woken, along a binary
@@ -30,9 +30,15 @@ _IDLE, _POSTED, _RUNNING, _AWAITED = range(4)
 
 
 class Job(IntEnum):
-    """The words before a kernel's own. With no threads at all, a job keeps the GIL."""
+    """The words before its parts. With no threads at all, a job keeps the GIL."""
 
-    KERNEL, TASKS, THREADS, SEATS, WORKER = range(5)
+    PARTS, TASKS, THREADS, SEATS, WORKER = range(5)
+
+
+class Part(IntEnum):
+    """The words before a kernel's own. Each of the job's tasks is a share of every part's."""
+
+    KERNEL, TASKS, BYTES = range(3)
 
 
 class Seat(IntEnum):
@@ -156,12 +162,26 @@ class _Scheduler(CpuEmitter):
             spins.value += 1
 
     def run(self, job: Value, first: Value, last: Value) -> None:
+        parts, tasks = self.read(job, Job.PARTS), self.read(job, Job.TASKS)
+        with self.either(parts == 1) as (single, several):
+            with single:
+                self.call_kernel(job + 8 * len(Job), first, last)
+            # The parts work on neighbouring memory, so taking turns keeps that in the cache.
+            with several, self.loop(first, last) as task:
+                part = Variable(job + 8 * len(Job))
+                with self.loop(0, parts):
+                    own = self.read(part.value, Part.TASKS)
+                    self.call_kernel(part.value, task * own // tasks, (task + 1) * own // tasks)
+                    part.value += self.read(part.value, Part.BYTES)
+
+    def call_kernel(self, part: Value, first: Value, last: Value) -> None:
         # Numba's convention puts places for the result and for an exception first.
         unused = self.scratch(8)
-        words = [word.ir for word in (unused, unused, job + 8 * len(Job), first, last)]
+        words = [word.ir for word in (unused, unused, part + 8 * len(Part), first, last)]
         signature = ir.FunctionType(llvm_type(INT32), [word.type for word in words])
-        kernel = self.builder.inttoptr(self.read(job, Job.KERNEL).ir, signature.as_pointer())
-        self.builder.call(kernel, words)
+        kernel = self.builder.inttoptr(self.read(part, Part.KERNEL).ir, signature.as_pointer())
+        with self.when(first < last):
+            self.builder.call(kernel, words)
 
     def python(self, name: str, *arguments: Value) -> Value:
         return Value(self, self.call(name, llvm_type(INT64), *(a.ir for a in arguments)), INT64)

@@ -6,29 +6,23 @@ once. Padding is a mask on the loads, and takes no memory.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import reduce
 from itertools import product
-from math import prod
-from operator import and_, mul
+from operator import mul
 from typing import Generic, NamedTuple
 
-from etlpy.codegen.access import Access, Pattern
-from etlpy.codegen.contraction import Contraction
+from etlpy.codegen.access import Access
 from etlpy.codegen.emitter import Emitter, Variable
-from etlpy.codegen.kernel import Kernel, Number, advanced
+from etlpy.codegen.kernel import Number, advanced
 from etlpy.codegen.mapping import Mapping
+from etlpy.codegen.padding import Span, Test, all_pass
 from etlpy.codegen.shuffles import picked
 from etlpy.codegen.value import Value, lesser, where
-from etlpy.codegen.work import Work
-from etlpy.graph.dtypes import INT32, UINT64, DType, arithmetic
-from etlpy.graph.layout import Layout
+from etlpy.graph.dtypes import DType, arithmetic
 from etlpy.graph.operation import Operation, Signature
 
-# The most inner steps that are unrolled, and the most steps in the code of a whole tile.
-_UNROLLED_WINDOW, _UNROLLED_STEPS = 32, 256
 # Vectors take every so-manieth element by shuffles. Beyond this, they gather.
 _MOST_STEP = 4
 
@@ -40,7 +34,8 @@ class Axis(NamedTuple):
     """The loops that move it. By how much is an argument."""
     steps: tuple[int, ...]
     """How far it moves with each of the unrolled loops: rows, lanes, then the window."""
-    is_guarded: bool
+    safe: range | None
+    """The shifts from the corner of any tile that stay within the axis, unless all do."""
     is_contiguous: bool
 
 
@@ -59,6 +54,8 @@ class Design(NamedTuple):
     lanes: int
     window: tuple[int, ...]
     ragged: bool
+    stores_once: bool
+    """The last tile moves back to fit. Whether storing some rows again would be wrong."""
 
 
 class AxisSizes(NamedTuple, Generic[Number]):
@@ -76,91 +73,18 @@ class Sizes(NamedTuple, Generic[Number]):
     sources: tuple[tuple[AxisSizes[Number], ...], ...]
 
 
-@dataclass(frozen=True)
-class Windows:
-    """A contraction with its outer loops in the order of the result's memory, at least two."""
-
-    work: Work
-    contraction: Contraction
-    order: list[int]
-
-    @classmethod
-    def of(cls, work: Work) -> Windows:
-        assert work.contraction is not None
-        shape = work.shape
-        order = [axis for axis in work.outputs[0].axis_order if shape[axis] > 1]
-        # A loop number that no index has stands for a loop of one step.
-        return cls(work, work.contraction, [-1] * (2 - len(order)) + order)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.work.shape[axis] if axis >= 0 else 1 for axis in self.order)
-
-    def kernel(
-        self,
-        body: Callable[..., None],
-        tasks: tuple[object, ...],
-        tile: tuple[int, int, int],
-        access: Callable[[Layout], Access],
-    ) -> Kernel:
-        """`body` gets `tasks` paired with the sizes. A tile is rows, vectors and lanes."""
-        contraction, (rows, vectors, lanes) = self.contraction, tile
-        inner, rank = contraction.nest.inner, len(self.work.shape)
-        rolled = [rank + number for number, extent in enumerate(inner) if extent != 1]
-        window: list[int] = []
-        most = min(_UNROLLED_WINDOW, _UNROLLED_STEPS // (rows * vectors))
-        extents = contraction.nest.extents
-        while rolled and prod(extents[loop] for loop in (rolled[-1], *window)) <= most:
-            window.insert(0, rolled.pop())
-        ragged = self.shape[-1] % (vectors * lanes) > 0
-        loops, unrolled = [*self.order, *rolled], [*self.order[-2:], *window]
-
-        sources, source_sizes = [], []
-        for layout, index in zip(contraction.layouts, contraction.nest.operands, strict=True):
-            axes, sizes = [], []
-            for position, extent, stride in zip(index, layout.shape, layout.strides, strict=True):
-                terms = dict(position.terms)
-                moving = tuple(number for number, loop in enumerate(loops) if loop in terms)
-                steps = [terms.get(loop, 0) for loop in unrolled]
-                steps[:2] = steps[0] * (rows > 1), steps[1] * (vectors * lanes > 1)
-                overshoots = steps[1] != 0 and (ragged or (lanes > 1 and steps[1] != 1))
-                is_guarded = overshoots or contraction.is_padded(position, extent)
-                axes.append(Axis(moving, tuple(steps), is_guarded, stride == layout.dtype.itemsize))
-                coefficients = tuple(terms[loops[number]] for number in moving)
-                sizes.append(AxisSizes(extent, stride, position.constant, coefficients))
-            element = Access(Pattern.CONTIGUOUS, layout.dtype, layout.element_alignment)
-            sources.append(Source(element, tuple(axes)))
-            source_sizes.append(tuple(sizes))
-
-        mapped = [self._in_order(layout) for layout in (*self.work.outputs, *self.work.inputs)]
-        design = Design(
-            Mapping.of(self.work, list(map(access, mapped))),
-            contraction.operation,
-            contraction.signature,
-            tuple(sources),
-            *(rows, vectors, lanes, tuple(extents[loop] for loop in window), ragged),
-        )
-        strides = tuple(layout.strides for layout in mapped)
-        rolled_extents = tuple(extents[loop] for loop in rolled)
-        all_sizes = Sizes(self.shape, rolled_extents, strides, tuple(source_sizes))
-        return Kernel(body, design, (tasks, all_sizes), self.work.operands)
-
-    def _in_order(self, layout: Layout) -> Layout:
-        strides = tuple(layout.strides[axis] if axis >= 0 else 0 for axis in self.order)
-        return Layout(self.shape, strides, layout.dtype, layout.device, layout.alignment)
-
-
 def emit_tile(
     code: Emitter, design: Design, sizes: Sizes[Value], operands: list[Value], corner: list[Value]
 ) -> None:
     *leading, row, column = corner
-    # The last tile moves back to fit, and stores only its own rows.
     top = lesser(row, sizes.shape[-2] - design.rows) if design.rows > 1 else row
     totals = _fold(code, design, sizes, operands[-len(design.sources) :], [*leading, top, column])
     for (down, across), total in totals.items():
         remaining = sizes.shape[-1] - (column + across)
-        is_new = top + down >= row
-        with code.when(is_new & (remaining > 0) if across and design.ragged else is_new):
+        with (
+            code.when(top + down >= row if design.stores_once else None),
+            code.when(remaining > 0 if across and design.ragged else None),
+        ):
             position = [*leading, top + down, column + across]
             count = lesser(remaining, design.lanes) if design.ragged else None
             places = design.epilogue.places(operands, sizes.strides, position)
@@ -250,27 +174,14 @@ class _Reader:
         return code.gather(address, offsets, access.stored, 1, mask)
 
     def _inside(self, shifts: tuple[int, ...], step: int) -> Value | None:
+        axes = zip(self.source.axes, self._starts, shifts, self.sizes, strict=True)
         tests = [
-            is_inside(start + shift, size.extent, step * (number == self._lane_axis), self.lanes)
-            for number, (axis, start, shift, size) in enumerate(
-                zip(self.source.axes, self._starts, shifts, self.sizes, strict=True)
-            )
-            if axis.is_guarded
+            Test(start + shift, size.extent, step * (number == self._lane_axis))
+            for number, (axis, start, shift, size) in enumerate(axes)
+            if axis.safe is not None and shift not in axis.safe
         ]
-        return reduce(and_, tests) if tests else None
-
-
-def is_inside(first: Value, extent: Value, step: int, lanes: int) -> Value:
-    """Whether `first + step * lane` lies in `range(extent)`."""
-    if not step:
-        return first.astype(UINT64) < extent.astype(UINT64)
-    if step < 0:
-        return is_inside(extent - 1 - first, extent, -step, lanes)
-    # Clamped to the reach of the lanes, the limits fit 32 bits.
-    dtype = INT32 if step * lanes < 2**31 else first.dtype
-    low, high = (
-        lesser(where(limit > 0, limit, 0), step * lanes).astype(dtype)
-        for limit in (-first, extent - first)
-    )
-    offsets = first.code.lane_numbers(lanes, dtype) * step
-    return (offsets >= low) & (offsets < high)
+        if not tests:
+            return None
+        if self._lane_axis is None:
+            return all_pass(tests)
+        return Span.passing(tests, self.base.constant(self.lanes)).mask(self.lanes)
