@@ -1,0 +1,1 @@
+"""The networks of examples/networks, timed whole against PyTorch and JAX."""
