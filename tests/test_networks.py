@@ -131,18 +131,25 @@ def reference_resnet(torch):
     return model
 
 
-def test_resnet_gives_pytorchs_logits(real_device, resnet_folder, torch):
+def check_resnet(folder, device, images, torch):
     from safetensors.torch import load_file
 
     reference = reference_resnet(torch).eval()
-    reference.load_state_dict(load_file(resnet_folder / "model.safetensors"), strict=True)
-    model = resnet.ResNet(resnet_folder, real_device)
+    reference.load_state_dict(load_file(folder / "model.safetensors"), strict=True)
+    with torch.no_grad():
+        expected = reference(torch.from_numpy(images).permute(0, 3, 1, 2))
+    logits = resnet.ResNet(folder, device)(images)
+    assert logits.device == device
+    np.testing.assert_allclose(logits.numpy(), expected, **LOGIT_TOLERANCE)
+
+
+def test_resnet_gives_pytorchs_logits(real_device, resnet_folder, torch):
     photograph = resnet.prepared(resnet.read_picture(), resnet_folder)
-    odd_pair = np.concatenate([photograph[:, :97, :75], photograph[:, -97:, -75:]])
-    for images in (photograph, odd_pair):
-        with torch.no_grad():
-            expected = reference(torch.from_numpy(images).permute(0, 3, 1, 2))
-        np.testing.assert_allclose(model(images).numpy(), expected, **LOGIT_TOLERANCE)
+    check_resnet(resnet_folder, real_device, photograph, torch)
+
+
+def test_resnet_takes_a_batch_of_any_size(device, resnet_folder, torch, rng):
+    check_resnet(resnet_folder, device, rng.standard_normal((2, 37, 19, 3), np.float32), torch)
 
 
 def test_resnet_classifies_a_file(resnet_folder, tmp_path, capsys):
@@ -163,12 +170,10 @@ def test_resnet_runs_from_the_hub(resnet_folder, capsys):
     assert len(capsys.readouterr().out.splitlines()) == 5
 
 
-def test_gpt2_gives_pytorchs_logits(real_device, gpt2_folder, torch):
+def check_gpt2(folder, device, prompt, torch):
     """One pass of the reference, with no cache, gives the logits after every prefix."""
-    transformers = pytest.importorskip("transformers")
-    reference = transformers.GPT2LMHeadModel.from_pretrained(gpt2_folder).eval()
-    model = gpt2.GPT2(gpt2_folder, real_device)
-    prompt = gpt2.read_tokenizer(gpt2_folder).encode(gpt2.PROMPT).ids
+    reference = pytest.importorskip("transformers").GPT2LMHeadModel.from_pretrained(folder).eval()
+    model = gpt2.GPT2(folder, device)
     text = prompt + list(gpt2.generate(model, prompt, 30))
     with torch.no_grad():
         expected = reference(torch.tensor([text]), use_cache=False).logits[0].numpy()
@@ -179,6 +184,20 @@ def test_gpt2_gives_pytorchs_logits(real_device, gpt2_folder, torch):
         np.testing.assert_allclose(
             [each.numpy() for each in logits], expected[length - 1 :], **LOGIT_TOLERANCE
         )
+
+
+def test_gpt2_gives_pytorchs_logits(real_device, gpt2_folder, torch):
+    prompt = gpt2.read_tokenizer(gpt2_folder).encode(gpt2.PROMPT).ids
+    check_gpt2(gpt2_folder, real_device, prompt, torch)
+
+
+def test_a_gpt2_of_another_size_fills_its_cache(device, tmp_path, torch):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"vocab_size": 101, "n_positions": 35, "n_embd": 24, "n_layer": 2, "n_head": 3}
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(**sizes, initializer_range=0.5)
+    transformers.GPT2LMHeadModel(config).save_pretrained(tmp_path)
+    check_gpt2(tmp_path, device, [3, 1, 4, 1, 5], torch)
 
 
 def test_a_growing_sequence_stops_compiling(real_device, gpt2_folder):
