@@ -27,19 +27,17 @@ def folded(weights):
     return layers
 
 
-def stored(array, order, device):
-    """A tensor of the same shape, whose axes lie in memory in the given order."""
-    in_order = np.ascontiguousarray(array.transpose(order))
-    return etl.array(in_order, device=device).transpose(*np.argsort(order))
+def channels_last(weight, device):
+    """A tensor of the same shape, with axis 1 last in memory as it is in the activations."""
+    stored = etl.array(np.ascontiguousarray(np.moveaxis(weight, 1, -1)), device=device)
+    return etl.moveaxis(stored, -1, 1)
 
 
 class ResNet:
     def __init__(self, source=WEIGHTS, device="cpu"):
         self.device, self.layers = device, {}
         for name, (weight, bias) in folded(read_weights(source)).items():
-            # With the output channels last, one vector of weights serves one vector of results.
-            order = (*range(2, weight.ndim), 1, 0)
-            self.layers[name] = stored(weight, order, device), etl.array(bias, device=device)
+            self.layers[name] = channels_last(weight, device), etl.array(bias, device=device)
 
     def convolve(self, name, x, stride=1):
         kernels, bias = self.layers[name]
