@@ -17,6 +17,7 @@ from etlpy.evaluator.plan import result_node
 from etlpy.graph.dtypes import DType
 from etlpy.graph.structural import GROUP
 from etlpy.memory import sharing
+from etlpy.memory.history import clock
 from etlpy.memory.leaves import View, labels
 
 __all__ = ["assign", "eval", "formula"]
@@ -28,10 +29,11 @@ def assign(destination: Any, value: Any) -> None:
     Given tuples, it assigns simultaneously: every value is read before any destination changes.
     """
     views, expression, live = prepare(destination, value)
-    if expression.node.operation is GROUP:
-        assign_all(expression.node, expression.leaves, views, live)
+    node, leaves, _, _ = expression.parts
+    if node.operation is GROUP:
+        assign_all(node, leaves, views, live)
     else:
-        assign_one(expression.node, expression.leaves, views[0], live)
+        assign_one(node, leaves, views[0], live)
 
 
 def prepare(
@@ -42,9 +44,13 @@ def prepare(
         destination, value = (destination,), (value,)
     elif not isinstance(value, tuple | list) or len(value) != len(destination) or not value:
         raise ValueError(f"assign: {len(destination)} destinations need a tuple of as many values.")
-    views = [_view_of(each) for each in destination]
     convert = _same_kind if checks_casts else assigned_value
-    values = [convert(each, view.node.dtype) for each, view in zip(value, views, strict=True)]
+    views, values = [], []
+    for target, each in zip(destination, value, strict=True):
+        view = target.parts[1][0] if type(target) is Tensor else _view_of(target)
+        is_ready = type(each) is Expr and each.parts[0].dtype is view.node.dtype
+        views.append(view)
+        values.append(each if is_ready else convert(each, view.node.dtype))
     return views, *_grouped(values)
 
 
@@ -122,5 +128,6 @@ def _check_cast(operation: str, source: DType, dtype: DType) -> None:
 
 def _grouped(values: Sequence[Expr]) -> tuple[Expr, bool]:
     expression = values[0] if len(values) == 1 else build(GROUP, values)
-    expression.require_fresh()
-    return expression, all(value.time == LIVE for value in values)
+    if expression.parts[3] < clock.now:
+        expression.require_fresh()
+    return expression, values[0].parts[3] == LIVE and all(each.time == LIVE for each in values)

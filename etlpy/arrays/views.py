@@ -26,12 +26,13 @@ from etlpy.memory.history import clock
 from etlpy.memory.leaves import Origin
 
 _WRITTEN = Origin("was computed when it was written to", "build it with where() instead")
+_KNOWN_VIEWS = 32
 
 
 def viewed(source: Expr, transform: Callable[..., Array], *arguments: Any) -> Expr:
     """`transform(source, *arguments)`, for a NumPy function that gives a view."""
     if isinstance(source, Tensor):
-        return Tensor(source.leaf.derive(transform, arguments))
+        return tensor_view(source, transform, arguments)
     node, leaves, mask, time = source.parts
     root, now = _view_node(node, transform, arguments), clock.now
     if time < now or root.operation_count > thresholds.GRAPH_OPERATIONS:
@@ -39,6 +40,18 @@ def viewed(source: Expr, transform: Callable[..., Array], *arguments: Any) -> Ex
     else:
         view = expression_of(root, leaves, mask, now)
     return _joined(view, source, lambda tensor: viewed(tensor, transform, *arguments))
+
+
+def tensor_view(
+    tensor: Tensor, transform: Callable[..., Array], arguments: tuple[Any, ...]
+) -> Tensor:
+    """A loop takes the same views at every step, so a tensor remembers its latest ones."""
+    view, key = tensor.parts[1][0], (transform, arguments)
+    if (known := view.derived.get(key)) is None:
+        if len(view.derived) >= _KNOWN_VIEWS:
+            view.derived.clear()
+        known = view.derived[key] = Tensor(view.derive(transform, arguments))
+    return known
 
 
 def reshaped(source: Expr, shape: Any) -> Expr:

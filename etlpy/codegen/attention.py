@@ -6,13 +6,14 @@ read where they lie, an element at a time. Only one block of scores exists.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from math import inf, log
 from typing import Generic, NamedTuple
 
 import numpy as np
 
-from etlpy.codegen.access import Access, Place
+from etlpy.codegen.access import Access, Place, scalar_from_word
 from etlpy.codegen.emitter import Emitter, Variable
 from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_power_of_two
 from etlpy.codegen.mapping import Mapping
@@ -58,6 +59,7 @@ def kernel(
     tasks: tuple[object, ...],
     tile: tuple[int, int, int],
     access: Callable[[Layout, int], Access],
+    values_along: int = KEY,
 ) -> Kernel:
     """`body` gets `tasks` paired with the sizes. A tile is rows, vectors and lanes."""
     assert work.contraction is not None
@@ -66,7 +68,7 @@ def kernel(
     design = Design(
         Mapping.of(work, [access(layout, -1) for layout in mapped]),
         work.contraction.dtype,
-        tuple(map(access, inputs, (FEATURE, FEATURE, KEY, KEY, KEY))),
+        tuple(map(access, inputs, (FEATURE, FEATURE, values_along, KEY, KEY))),
         dict(work.contraction.parameters)["causal"],
         ceil_power_of_two(max(extents[CHANNEL], extents[FEATURE], _SHORTEST_HEAD)),
         *tile,
@@ -75,7 +77,7 @@ def kernel(
     return Kernel(body, design, (tasks, sizes), mapped + inputs)
 
 
-class Block:
+class Queries(ABC):
     """The queries from `first` on, at one position of the batch."""
 
     def __init__(
@@ -88,14 +90,43 @@ class Block:
         first: Value,
     ) -> None:
         self._code, self._design, self._sizes, self._operands = code, design, sizes, operands
-        self._batch, self._first = batch, first
-        self._count = lesser(sizes.extents[QUERY] - first, design.width)
-        self._dtype, self._block = arithmetic(design.dtype), design.rows * _TILES_PER_BLOCK
-        self._strides = sizes.strides[-len(design.inputs) :]
+        self._batch, self._first, self._dtype = batch, first, arithmetic(design.dtype)
+        self._strides, self._has_mask = sizes.strides[-len(design.inputs) :], len(design.inputs) > 4
         self._bases = [
             advanced(base, [*batch, first], strides)
             for base, strides in zip(operands[-len(design.inputs) :], self._strides, strict=True)
         ]
+        self._allocate()
+
+    @abstractmethod
+    def _allocate(self) -> None:
+        """Make the panels."""
+
+    def _scale(self) -> Value:
+        return scalar_from_word(self._bases[3], self._design.inputs[3].dtype).astype(self._dtype)
+
+    def _bias(self, mask: Value) -> Value:
+        is_truth = self._design.inputs[4].dtype == BOOL
+        return where(mask == 0, -inf, mask.constant(0)) if is_truth else mask
+
+    def _rows(self, first: Value, count: Value) -> list[Value]:
+        """Those of a tile. Past the end they repeat the last."""
+        return [lesser(first + offset, count - 1) for offset in range(self._design.rows)]
+
+    def _write(self, query: Value, channel: Value, total: Value) -> None:
+        design, count = self._design, self._sizes.extents[CHANNEL] - channel
+        position = [*self._batch, query, channel]
+        places = design.epilogue.places(self._operands, self._sizes.strides, position)
+        design.epilogue.emit(places, design.lanes, count, [total.astype(design.dtype)])
+
+
+class Block(Queries):
+    """As many as a tile has columns."""
+
+    def _allocate(self) -> None:
+        code, design = self._code, self._design
+        self._count = lesser(self._sizes.extents[QUERY] - self._first, design.width)
+        self._block = design.rows * _TILES_PER_BLOCK
         self._offsets = range(0, design.width, design.lanes)
         # Tiles and transposed squares may run past the last row.
         spare = max(design.rows, design.lanes)
@@ -109,7 +140,7 @@ class Block:
 
     def emit(self) -> None:
         code, design, extents = self._code, self._design, self._sizes.extents
-        scale = design.inputs[3].load(Place(*[self._bases[3]] * 3), 1).astype(self._dtype)
+        scale = self._scale()
         self._transpose(
             0, FEATURE, code.constant(0), extents[FEATURE], self._queries, scale.__mul__
         )
@@ -125,7 +156,7 @@ class Block:
             self._score(top, count, peaks)
             # Until a query has seen a key, there is nothing to subtract.
             shifts = [where(peak.value == -inf, 0, peak.value) for peak in peaks]
-            corrections = list(map(_weight, earlier, shifts))
+            corrections = list(map(weight, earlier, shifts))
             sums = self._weigh(count, shifts)
             for total, correction, added in zip(totals, corrections, sums, strict=True):
                 total.value = multiply_add(total.value, correction, added)
@@ -133,15 +164,15 @@ class Block:
         self._finish([where(total.value == 0, 0, 1 / total.value) for total in totals])
 
     def _score(self, top: Value, count: Value, peaks: Sequence[Variable]) -> None:
-        code, design, has_mask = self._code, self._design, len(self._design.inputs) > 4
-        if has_mask:
+        code, design = self._code, self._design
+        if self._has_mask:
             self._transpose(4, KEY, top, count, self._scores, self._bias)
         with code.loop(0, count, design.rows) as row:
             rows = self._rows(row, count)
             lines = [self._bases[1] + (top + each) * self._strides[1][KEY] for each in rows]
             scores = self._multiply(1, lines, FEATURE, self._sizes.extents[FEATURE], self._queries)
             for number, each in enumerate(rows):
-                if has_mask:
+                if self._has_mask:
                     biases = self._load(self._scores, each)
                     scores[number] = list(map(Value.__add__, scores[number], biases))
                 if design.causal:
@@ -150,10 +181,6 @@ class Block:
                 self._store(self._scores, row + number, vectors)
                 for peak, vector in zip(peaks, vectors, strict=True):
                     peak.value = greater(vector, peak.value)
-
-    def _bias(self, mask: Value) -> Value:
-        is_truth = self._design.inputs[4].dtype == BOOL
-        return where(mask == 0, -inf, mask.constant(0)) if is_truth else mask
 
     def _hide_future(self, scores: list[Value], key: Value) -> list[Value]:
         lanes = self._code.lane_numbers(self._design.lanes, INT32)
@@ -165,10 +192,10 @@ class Block:
         """Replace the scores by their weights, and return the sums of those."""
         sums = [Variable(shift.constant(0)) for shift in shifts]
         with self._code.loop(0, count) as row:
-            weights = list(map(_weight, self._load(self._scores, row), shifts))
+            weights = list(map(weight, self._load(self._scores, row), shifts))
             self._store(self._scores, row, weights)
-            for total, weight in zip(sums, weights, strict=True):
-                total.value += weight
+            for total, each in zip(sums, weights, strict=True):
+                total.value += each
         return [total.value for total in sums]
 
     def _accumulate(self, top: Value, count: Value, corrections: Sequence[Value]) -> None:
@@ -188,10 +215,7 @@ class Block:
             self._store(self._results, channel, scaled)
         self._by_query.fill_from(self._results, self._count, channels, design.lanes)
         with code.loop(0, self._count) as row, code.loop(0, channels, design.lanes) as channel:
-            total = self._by_query.load(row, channel, design.lanes).astype(design.dtype)
-            position = [*self._batch, self._first + row, channel]
-            places = design.epilogue.places(self._operands, self._sizes.strides, position)
-            design.epilogue.emit(places, design.lanes, channels - channel, [total])
+            self._write(self._first + row, channel, self._by_query.load(row, channel, design.lanes))
 
     def _multiply(
         self, number: int, lines: Sequence[Value], loop: int, depth: Value, panel: Panel
@@ -223,10 +247,6 @@ class Block:
             self._by_query.store(row, step, convert(vector.astype(self._dtype)).splat(lanes))
         panel.fill_from(self._by_query, count, width, lanes)
 
-    def _rows(self, first: Value, count: Value) -> list[Value]:
-        """Those of a tile. Past the end they repeat the last."""
-        return [lesser(first + offset, count - 1) for offset in range(self._design.rows)]
-
     def _load(self, panel: Panel, row: Value) -> list[Value]:
         return [panel.load(row, offset, self._design.lanes) for offset in self._offsets]
 
@@ -235,7 +255,7 @@ class Block:
             panel.store(row, offset, vector)
 
 
-def _weight(score: Value, shift: Value) -> Value:
+def weight(score: Value, shift: Value) -> Value:
     # Smaller weights change nothing, and their subnormal products would be slow.
     negligible = 0.8 * log(np.finfo(score.dtype).smallest_normal)
     gap = score - shift

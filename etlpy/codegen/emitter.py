@@ -222,7 +222,7 @@ class Emitter(ABC):
         return None
 
     def merged(self, value: Value) -> Value:
-        """Marks a float made of some bits of one value and the remaining bits of another."""
+        """Marks a float made of parts of others, which must not be folded into a later choice."""
         return value
 
     def any(self, condition: Value) -> Value:

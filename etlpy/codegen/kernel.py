@@ -79,11 +79,11 @@ class Kernel:
         if not any(complex_scalars):
             return launch
 
-        def run(operands: Sequence[Any]) -> None:
+        def run(operands: Sequence[Any]) -> object:
             words: list[Any] = []
             for operand, is_complex in zip(operands, complex_scalars, strict=True):
                 words += (operand.real, operand.imag) if is_complex else (operand,)
-            launch(words)
+            return launch(words)
 
         return run
 

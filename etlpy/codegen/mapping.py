@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from etlpy.codegen.access import Access, Cursor, Place
+from etlpy.codegen.access import Access, Cursor, Pattern, Place
 from etlpy.codegen.kernel import advanced
 from etlpy.codegen.program import Program
 from etlpy.codegen.value import Value
@@ -47,6 +47,15 @@ class Mapping(NamedTuple):
     ) -> None:
         self.store(places, lanes, count, self.compute(places, lanes, count, given))
 
+    def row_constants(self, places: Sequence[Place]) -> dict[int, Value]:
+        """The inputs that are loaded once for a row. LLVM would assume that stores alter them."""
+        pairs = enumerate(zip(self.inputs, places[len(self.outputs) :], strict=True))
+        return {
+            number: access.load(place, 1)
+            for number, (access, place) in pairs
+            if access.pattern is Pattern.REPEATED and not access.indirect
+        }
+
     def compute(
         self,
         places: Sequence[Place],
@@ -56,12 +65,14 @@ class Mapping(NamedTuple):
         known: dict[int, Value] | None = None,
     ) -> list[Value]:
         """The results for `lanes` elements. The program's inputs start with `given`."""
-        pairs = zip(self.inputs, places[len(self.outputs) :], strict=True)
-        loaded: list[Any] = [
-            (Cursor if access.indirect else Access.load)(access, place, lanes, count)
-            for access, place in pairs
-        ]
-        return self.program.emit([*given, *loaded], known)
+        values: list[Any] = list(given)
+        for access, place in zip(self.inputs, places[len(self.outputs) :], strict=True):
+            if known and len(values) in known:
+                values.append(known[len(values)])
+            else:
+                load = Cursor if access.indirect else Access.load
+                values.append(load(access, place, lanes, count))
+        return self.program.emit(values, known)
 
     def store(
         self, places: Sequence[Place], lanes: int, count: Value | None, results: Sequence[Value]

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from etlpy.codegen.access import Access, Pattern, Place
 from etlpy.codegen.emitter import Emitter, Variable
-from etlpy.codegen.value import Value, multiply_add
+from etlpy.codegen.shuffles import lane_sums
+from etlpy.codegen.value import Value, multiply_add, where
 from etlpy.codegen.work import Work, merge_axes
 from etlpy.graph.dtypes import DType, arithmetic
 from etlpy.graph.layout import Layout
@@ -49,3 +51,31 @@ def with_merged_batch(work: Work) -> list[Layout]:
         )
         for layout, batch in zip(layouts, batches, strict=True)
     ]
+
+
+def dot_products(
+    accesses: Sequence[Access],
+    dtype: DType,
+    lanes: int,
+    vector: Place,
+    lines: Sequence[Place],
+    depth: Value,
+) -> Value:
+    """One lane for each line's product with the vector. The first access is the vector's."""
+    sums = Tile(depth.code, dtype, 1, len(lines), lanes)
+
+    def add(start: Value, count: Value | None) -> None:
+        row = [accesses[1].load(line.at(start), lanes, count) for line in lines]
+        shared = accesses[0].load(vector.at(start), lanes, count)
+        if count is not None and Pattern.REPEATED in (each.pattern for each in accesses):
+            # Only loads that move along the line leave zeros past its end.
+            mask = depth.code.mask(lanes, count)
+            shared, *row = (where(mask, each, 0) for each in (shared, *row))
+        sums.add([shared], row)
+
+    whole = depth & -lanes
+    with depth.code.loop(0, whole, lanes) as start:
+        add(start, None)
+    with depth.code.when(whole < depth):
+        add(whole, depth - whole)
+    return lane_sums(sums.sums()[0])

@@ -225,6 +225,13 @@ def greater(first: Value, second: Operand) -> Value:
     return where(first > second, first, second)
 
 
+def unless_nan(value: Value, otherwise: Value) -> Value:
+    """`value` if that is NaN. Kept apart from this choice, a maximum stays one instruction."""
+    if value.dtype.kind != "f":
+        return otherwise
+    return where(value != value, value, value.code.merged(otherwise))
+
+
 def intrinsic(name: str, *operands: Operand) -> Value:
     """One of `sqrt floor ceil trunc rint fabs fma fmuladd`, which every target has."""
     values = matched(*operands)

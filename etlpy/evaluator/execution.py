@@ -31,7 +31,9 @@ _RECOMPUTED = (
     "assignments. Keep it with eval(), or pass both expressions to one eval(e1, e2)."
 )
 _DROPS_IMAGINARY = "Casting complex values to real discards the imaginary part. Take z.real first."
-_argument_of = attrgetter("argument")
+_argument_of, _node_of = attrgetter("argument"), attrgetter("node")
+_storage_of, _is_readable = attrgetter("storage"), attrgetter("storage.readable")
+_is_writable, _is_unmirrored = attrgetter("writable"), attrgetter("storage.writable")
 
 
 class _Cells(threading.local):
@@ -74,7 +76,16 @@ def assign_all(
     root: Node, leaves: tuple[Leaf, ...], destinations: Sequence[View], live: bool = False
 ) -> None:
     """Assign each operand of a group. A `live` value is a formula, meant to be repeated."""
-    _run(plan_assignment(root, leaves, destinations), root, leaves, destinations, live)
+    plan = plan_assignment(root, leaves, destinations)
+    plain = all(map(_is_writable, destinations)) and all(map(_is_unmirrored, destinations))
+    if plan.shortcut and plain and all(map(_is_readable, leaves)) and not open_counters:
+        if plan.may_warn:
+            _warn(plan, root, leaves, live)
+        for destination in destinations:
+            record_write(destination)
+        plan.shortcut([*map(_argument_of, destinations), *map(_argument_of, leaves)])
+    else:
+        _run(plan, root, leaves, destinations, live)
 
 
 def evaluate(root: Node, leaves: tuple[Leaf, ...], live: bool = False) -> View:
@@ -99,15 +110,20 @@ def evaluate_element(root: Node, leaves: tuple[Leaf, ...]) -> Array | None:
 
 
 def plan_assignment(root: Node, leaves: tuple[Leaf, ...], destinations: Sequence[View]) -> Plan:
-    for first, second in combinations(destinations, 2):
-        if first.storage is second.storage and overlap(first.region, second.region):
-            raise ValueError("assign: two destinations share memory. Assign them one at a time.")
+    written = set(map(_storage_of, destinations))
+    if len(written) < len(destinations):
+        for first, second in combinations(destinations, 2):
+            if first.storage is second.storage and overlap(first.region, second.region):
+                raise ValueError(
+                    "assign: two destinations share memory. Assign them one at a time."
+                )
     overlaps: tuple[Overlap, ...] = ()
-    for position, destination in enumerate(destinations, len(leaves)):
-        for slot, leaf in enumerate(leaves):
-            if leaf.storage is destination.storage:
-                overlaps += _overlaps(leaf, slot, destination, position)
-    return plan_for(root, current_settings(), overlaps, *(each.node for each in destinations))
+    for slot, storage in enumerate(map(_storage_of, leaves)):
+        if storage in written:
+            for position, destination in enumerate(destinations, len(leaves)):
+                if storage is destination.storage:
+                    overlaps += _overlaps(leaves[slot], slot, destination, position)
+    return plan_for(root, current_settings(), overlaps, *map(_node_of, destinations))
 
 
 def _overlaps(leaf: Leaf, slot: int, destination: View, position: int) -> tuple[Overlap, ...]:

@@ -55,7 +55,10 @@ class Partition:
             self._place(node)
 
     def _measure(self, node: Node) -> None:
-        self._costs[node] = node.operation.cost + sum(self._costs.get(o, 0) for o in node.operands)
+        # Reductions and contractions are never computed twice, nor then is what lies beneath them.
+        is_once = node.operation.nests or node.operation.fold
+        beneath = sum(self._costs.get(operand, 0) for operand in node.operands)
+        self._costs[node] = 0 if is_once else node.operation.cost + beneath
         lengths = [
             self._row_lengths[operand]
             for operand in node.operands

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from etlpy import thresholds
@@ -27,6 +27,8 @@ from etlpy.graph.structural import GROUP, memory_order
 from etlpy.memoising import memoised
 from etlpy.memory.pool import pool_on
 
+_address_of = attrgetter("address")
+
 
 @dataclass(eq=False)
 class Plan:
@@ -38,8 +40,10 @@ class Plan:
     devices: set[str]
     """Where its steps run and its tensors have their homes."""
     drops_imaginary: bool
+    targets: range
+    """The slots of the destinations."""
     shortcut: Runner | None = None
-    """Once loaded, if on one device: runs it on the arguments of the destination and leaves."""
+    """Once loaded, if on one device: runs it on the arguments of destinations and leaves."""
 
     def __post_init__(self) -> None:
         self.may_warn = bool(self.refusals or self.hints.product_memos or self.drops_imaginary)
@@ -48,7 +52,7 @@ class Plan:
     def runners(self) -> list[Runner]:
         runners = [step.routine.load() for step in self.steps]
         if len(self.devices) == 1 and self.steps and not (self.checks or self.is_timed):
-            self.shortcut = _chained(self.steps, runners, self.temporaries)
+            self.shortcut = _chained(self.steps, runners, self.temporaries, self.targets)
         return runners
 
     @property
@@ -57,24 +61,30 @@ class Plan:
 
 
 def _chained(
-    steps: Sequence[Step], runners: Sequence[Runner], temporaries: Sequence[Node]
+    steps: Sequence[Step], runners: Sequence[Runner], temporaries: Sequence[Node], targets: range
 ) -> Runner:
-    if len(steps) == 1 and steps[0].reads == tuple(range(steps[0].writes[0])):
-        return runners[0]
+    def pick(step: Step) -> list[int]:
+        """Slots number the leaves first, but the arguments start with the destinations."""
+        return [
+            slot + len(targets)
+            if slot < targets.start
+            else slot - targets.start * (slot in targets)
+            for slot in (*step.writes, *step.reads)
+        ]
+
+    calls = [(runner, itemgetter(*pick(step))) for runner, step in zip(runners, steps, strict=True)]
     if len(steps) == 1 and not temporaries:
-        runner, pick = runners[0], itemgetter(0, *(slot + 1 for slot in steps[0].reads))
-        return lambda arguments: runner(pick(arguments))
-    picks = [itemgetter(*step.writes, *step.reads) for step in steps]
-    calls = list(zip(runners, picks, strict=True))
+        ((runner, picker),) = calls
+        if pick(steps[0]) == list(range(targets.stop)):
+            return runner
+        return lambda arguments: runner(picker(arguments))
     sizes, device = [node.layout.nbytes for node in temporaries], steps[0].device
 
     def run(arguments: Sequence[Any]) -> None:
-        slots = [*arguments[1:], arguments[0]]
         blocks = list(map(pool_on(device).take, sizes))
-        for block in blocks:
-            slots.append(block.address)
-        for runner, pick in calls:
-            runner(pick(slots))
+        slots = [*arguments, *map(_address_of, blocks)]
+        for runner, picker in calls:
+            runner(picker(slots))
 
     return run
 
@@ -129,6 +139,7 @@ def plan_for(
         checks,
         devices,
         drops_imaginary,
+        range(first_destination, first_destination + len(targets)),
     )
 
 

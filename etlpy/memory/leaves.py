@@ -98,7 +98,7 @@ class View(Leaf):
 
     __slots__ = (
         *("storage", "node", "region", "mask", "writable", "written"),
-        *("name", "origin", "axis_labels", "tensor", "slices", "__weakref__"),
+        *("name", "origin", "axis_labels", "tensor", "derived", "__weakref__"),
     )
 
     def __init__(self, storage: Storage, address: int, node: Node, writable: bool = True) -> None:
@@ -112,7 +112,7 @@ class View(Leaf):
         self.name = self.origin = None
         self.axis_labels = ()
         self.tensor: Callable[[], Any] | None = None
-        self.slices: dict[object, Any] = {}
+        self.derived: dict[object, Any] = {}
         storage.views.add(ref(self, storage.views.discard))
 
     @classmethod

@@ -15,7 +15,7 @@ from etlpy.arrays import transfer
 from etlpy.arrays.building import build, by_value, shared
 from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value, at_once, scalar
 from etlpy.arrays.foreign import host_array
-from etlpy.arrays.views import viewed, writable
+from etlpy.arrays.views import tensor_view, viewed, writable
 from etlpy.evaluator.execution import assign_one
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, Shape
@@ -29,7 +29,6 @@ from etlpy.ops.gathering import TAKE
 __all__ = ["take", "nonzero"]
 
 _GATHERED = Origin("was gathered when it was indexed", "index with slices or arrays of integers")
-_KNOWN_SLICES = 32
 
 
 # A slice cannot key a cache before Python 3.12, so it travels as its start, stop and step.
@@ -69,7 +68,11 @@ def _get_item(source: Expr, key: Any) -> Expr:
             return lazy
         tensor = _in_memory(source)
         return _gathered(tensor.peek()[_on_host(key)], tensor.device)
-    view = _sliced(source, parts) if type(source) is Tensor else viewed(source, select, *parts)
+    view = (
+        tensor_view(source, select, parts)
+        if type(source) is Tensor
+        else viewed(source, select, *parts)
+    )
     if view.parts[0].shape or ... in parts:
         return view
     if isinstance(view, Tensor) and view.cpu_valid:
@@ -128,7 +131,7 @@ def _set_item(target: Expr, key: Any, value: Any) -> None:
         if parts is None:
             _scatter(target, key, value)
             return
-        target = _sliced(target, parts)
+        target = tensor_view(target, select, parts)
     view = target.parts[1][0]
     if type(value) is not Expr:
         value = assigned_value(value, target.dtype)
@@ -147,16 +150,6 @@ def _check_fits(value: Expr, dtype: DType) -> None:
     """NumPy casts an array to signed integers silently, but refuses a scalar that does not fit."""
     if value.is_known_scalar and not np.can_cast(value.dtype, dtype):
         np.empty((), dtype)[...] = value.peek()[()]
-
-
-def _sliced(tensor: Tensor, parts: tuple[Any, ...]) -> Tensor:
-    """A stencil takes the same slices at every step, so a tensor remembers its latest ones."""
-    view = tensor.parts[1][0]
-    if (known := view.slices.get(parts)) is None:
-        if len(view.slices) >= _KNOWN_SLICES:
-            view.slices.clear()
-        known = view.slices[parts] = Tensor(view.derive(select, parts))
-    return known
 
 
 def _iterate(source: Expr) -> Iterator[Expr]:

@@ -14,7 +14,7 @@ from etlpy.graph.operation import common_dtype
 from etlpy.ops.channels import along_channels, other_axes
 from etlpy.ops.exponentials import exp, log
 from etlpy.ops.powers import invsqrt
-from etlpy.ops.reductions import Axis
+from etlpy.ops.reductions import Axis, peak
 from etlpy.ops.statistics import converted, floating
 
 __all__ = ["softmax", "stable_softmax", "log_softmax", "layer_norm", "rms_norm", "batch_norm"]
@@ -86,8 +86,7 @@ def _widened(x: Expr) -> Expr:
 
 
 def _below_peak(x: Expr, axis: Axis) -> Expr:
-    wide = _widened(x)
-    return wide - wide.max(axis, keepdims=True) if x.size else wide
+    return _widened(x) - peak(_widened(x), axis)
 
 
 def _of_unit_power(x: Expr, axis: Axis, eps: float) -> Expr:

@@ -54,7 +54,7 @@ Function = Callable[..., Expr]
 
 
 def _greatest(best: Value, x: Value) -> Value:
-    return values.where(x != x, x, values.greater(x, best))
+    return values.unless_nan(x, values.greater(x, best))
 
 
 def _is_peak(x: Value, y: Value) -> Value:

@@ -101,7 +101,7 @@ def _extreme_fold(sign: int, skips_nan: bool = False) -> Fold:
         # `pick` gives its second operand if either is NaN.
         if skips_nan:
             return [values.where(best != best, value, pick(value, best))]
-        return [values.where(value != value, value, pick(value, best))]
+        return [values.unless_nan(value, pick(value, best))]
 
     def identity(dtype: DType) -> tuple[float]:
         return (np.nan if skips_nan and dtype.kind == "f" else extreme(dtype, sign),)
@@ -145,6 +145,9 @@ _PROD = _declare("prod", Fold(lambda _: (1,), _multiply, ordered=True), takes_co
 _CUMSUM = _declare("cumsum", Fold(_negative_zero, _add), takes_complex=True)
 _CUMPROD = _declare("cumprod", Fold(lambda _: (1,), _multiply), takes_complex=True)
 _MIN, _MAX = _declare("min", _extreme_fold(-1)), _declare("max", _extreme_fold(1))
+_PEAK = _declare(
+    "peak", Fold(lambda dtype: (extreme(dtype, 1),), lambda old, new: [values.greater(*new, *old)])
+)
 _NANMIN = _declare("nanmin", _extreme_fold(-1, skips_nan=True))
 _NANMAX = _declare("nanmax", _extreme_fold(1, skips_nan=True))
 _ANY, _ALL = _declare("any", _extreme_fold(1)), _declare("all", _extreme_fold(-1))
@@ -224,6 +227,11 @@ def min(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
 def max(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """The greatest element, or NaN if there is one."""
     return _reduce_nonempty(_MAX, x, axis, keepdims)
+
+
+def peak(x: Expr, axis: Axis) -> Expr:
+    """A cheaper `max` with `keepdims`, for where a NaN will spread anyway: it passes over them."""
+    return _reduce(_PEAK, x, axis, True)
 
 
 @reduction

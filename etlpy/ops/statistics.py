@@ -118,7 +118,7 @@ def logsumexp(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     wide = converted(x, arithmetic(result))
     if not _count(x, axis):
         return converted(log(_sum(wide, axis, keepdims=keepdims)), result)
-    peak = _max(wide, axis, keepdims=True)
+    peak = reductions.peak(wide, axis)
     shift = where(isfinite(peak), peak, 0)
     total = log(_sum(exp(wide - shift), axis, keepdims=True)) + shift
     return converted(total if keepdims else squeeze(total, axes_of(x, axis)), result)

@@ -119,5 +119,5 @@ def _reshape_method(x: Expr, *shape: Any, order: str = "C") -> Expr:
 
 Expr.transpose = _transpose_method
 Expr.reshape = _reshape_method
-Expr.T = property(transpose)  # type: ignore[assignment]
-Expr.mT = property(matrix_transpose)  # type: ignore[assignment]
+Expr.T = property(lambda x: viewed(x, np.transpose))  # type: ignore[assignment]
+Expr.mT = property(lambda x: viewed(x, np.matrix_transpose))  # type: ignore[assignment]

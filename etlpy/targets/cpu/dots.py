@@ -6,11 +6,10 @@ from math import prod
 from typing import Generic, NamedTuple
 
 from etlpy.codegen.access import Access, Pattern, Place
-from etlpy.codegen.emitter import Variable
 from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide, ceil_power_of_two
 from etlpy.codegen.mapping import Mapping
-from etlpy.codegen.shuffles import lane_sums
-from etlpy.codegen.value import Value, lesser, multiply_add
+from etlpy.codegen.tile import dot_products
+from etlpy.codegen.value import Value, lesser
 from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import DType, arithmetic
 from etlpy.targets.cpu import host, threads
@@ -87,29 +86,12 @@ def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[
             # Columns past the end repeat the last one, and are not stored.
             numbers = [lesser(column + offset, stops[-1] - 1) for offset in range(design.columns)]
             lines = [advanced(bases[1], [*batch, n], right.batch + right.lines) for n in numbers]
-            total = lane_sums(_partial_sums(design, vector, lines, sizes.depth))
+            first, *others = (
+                Place(each, code.constant(0), left.depth[0]) for each in (vector, *lines)
+            )
+            total = dot_products(
+                design.factors, design.dtype, design.lanes, first, others, sizes.depth
+            )
             places = design.epilogue.places(operands, sizes.strides, [*batch, row, column])
             count = lesser(stops[-1] - column, design.columns)
             design.epilogue.emit(places, design.columns, count, [total.astype(design.dtype)])
-
-
-def _partial_sums(design: Design, vector: Value, lines: list[Value], depth: Value) -> list[Value]:
-    code, wide, lanes = vector.code, arithmetic(design.dtype), design.lanes
-    sums = [Variable(code.constant(0, wide, lanes)) for _ in lines]
-
-    def add(start: Value, count: Value | None) -> None:
-        def load(access: Access, line: Value) -> Value:
-            return access.load(Place(line, start, start), lanes, count).astype(design.dtype)
-
-        shared = load(design.factors[0], vector).astype(wide)
-        for total, line in zip(sums, lines, strict=True):
-            total.value = multiply_add(
-                shared, load(design.factors[1], line).astype(wide), total.value
-            )
-
-    whole = depth & -lanes
-    with code.loop(0, whole, lanes) as start:
-        add(start, None)
-    with code.when(whole < depth):
-        add(whole, depth - whole)
-    return [total.value for total in sums]

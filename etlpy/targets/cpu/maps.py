@@ -180,10 +180,11 @@ def _emit_row(
     code: CpuEmitter, design: Design, places: list[Place], stop: Value, alignment: Value
 ) -> None:
     mapping, lanes, unroll, *_ = design
-    start = places[0].number
+    start, constants = places[0].number, mapping.row_constants(places)
 
     def compute(index: Value, lanes: int, count: Value | None = None) -> None:
-        mapping.emit([place.at(index) for place in places], lanes, count)
+        moved = [place.at(index) for place in places]
+        mapping.store(moved, lanes, count, mapping.compute(moved, lanes, count, (), constants))
 
     if lanes == 1:
         with code.loop(start, stop) as index:
