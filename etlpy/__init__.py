@@ -9,6 +9,7 @@ from etlpy.counters import *
 from etlpy.errors import *
 from etlpy.evaluator.context import *
 from etlpy.evaluator.impl import *
+from etlpy.evaluator.recording import *
 from etlpy.ops import *
 
 __version__ = "0.1.0"

@@ -45,19 +45,23 @@ STREAMING_ROW_BYTES = 4096
 PREFETCHED_BYTES = 8 << 20
 
 # Multiply-adds in one matrix product from which the libraries beat etlpy's own kernels.
-BLAS_PRODUCT_SIZE = 400**3
+# For BLAS that is without AVX-512, and with it.
+BLAS_PRODUCT_SIZES = 400**3, 1500**3
 CUBLAS_PRODUCT_SIZE = 28**3
 # The same where cuBLAS has tensor cores to use: float16 and float64.
 TENSOR_CORE_PRODUCT_SIZE = 20**3
-# They also win where the inner axis is this many times as long as a row of the result.
+# cuBLAS also wins where the inner axis is this many times as long as a row of the result.
 TILE_DEPTH_PER_COLUMN = 16
+
+# And BLAS where the inner axis is this long, and the result is no larger.
+BLAS_DEPTH = 1 << 15
 
 # The most steps of the inner axis that a product takes before it moves on to other rows.
 BLOCK_DEPTH = 1024
 # From so many rows, a product packs a right factor whose strips reach over so many bytes.
 PACKED_ROWS, PACKED_BYTES = 48, 256 << 10
-# The size from which a product of few rows reads its matrix in the order of memory.
-BANDED_BYTES = 1 << 20
+# From this size a right factor is prefetched, and up to so many rows read in the order of memory.
+STREAMED_BYTES, STREAMED_ROWS = 1 << 20, 256
 
 # The elements of the images, or of their patches, that NumPy's convolutions copy at a time.
 PATCH_ELEMENTS = 1 << 21

@@ -236,7 +236,7 @@ def test_products(member, dtype, request):
 
 @each_dtype
 def test_large_products_go_to_blas(dtype):
-    z = etl.empty((500, 500), dtype)
+    z = etl.empty((2000, 2000), dtype)
     assert (impls_of(z @ z), impls_of(z[:8, :8] @ z[:8, :8])) == (["blas"], ["vec"])
 
 

@@ -79,6 +79,15 @@ def test_a_product_with_an_epilogue_needs_no_copy():
     assert (len(plan.steps), plan.temporary_bytes) == (1, 0)
 
 
+def test_an_epilogue_may_take_the_axes_in_any_order(device):
+    a, b, c = samples((3, 5, 4), (3, 4, 6), (5, 18))
+    x, w, y = (etl.array(each, device=device) for each in (a, b, c))
+    e = (x @ w).transpose(1, 0, 2).reshape(5, 18) + y
+    assert (len(etl.explain(y, e).steps), etl.explain(y, e).temporary_bytes) == (1, 0)
+    y[...] = e
+    assert_equal(y, (a @ b).transpose(1, 0, 2).reshape(5, 18) + c)
+
+
 @pytest.mark.parametrize("axes", [0, 1, 2, ([0, 2], [2, 1]), (1, 0), ([-1], [0])])
 def test_tensordot(axes):
     a, b = samples((4, 4, 4), (4, 4, 4, 2))

@@ -40,7 +40,7 @@ def assert_like_numpy(names, *arrays):
 def test_every_numeric_ufunc_is_here_and_lazy():
     x = etl.ones(2, "int32")
     for name, ufunc in vars(np).items():
-        if isinstance(ufunc, np.ufunc) and name not in NOT_ELEMENTWISE:
+        if isinstance(ufunc, np.ufunc) and name in np.__all__ and name not in NOT_ELEMENTWISE:
             assert repr(getattr(etl, name)(*[x] * ufunc.nin)) == repr(ufunc(*[x] * ufunc.nin))
 
 

@@ -44,8 +44,8 @@ def test_the_default_is_one_kernel_beside_the_data(device):
     ("size", "dtype", "impl", "reason"),
     [
         (8, "float32", "vec", "not BLAS.*small"),
-        (1024, "float32", "blas", "the default for gemm"),
-        (1024, "int32", "vec", "not BLAS.*int32"),
+        (2048, "float32", "blas", "the default for gemm"),
+        (2048, "int32", "vec", "not BLAS.*int32"),
     ],
 )
 def test_the_default_product_depends_on_size_and_dtype(size, dtype, impl, reason):

@@ -11,6 +11,7 @@ from etlpy.arrays import transfer
 from etlpy.arrays.building import shared
 from etlpy.arrays.expression import Expr, Tensor
 from etlpy.arrays.foreign import host_array
+from etlpy.evaluator.context import recorded
 from etlpy.evaluator.plan import result_node
 from etlpy.graph.layout import CPU
 from etlpy.memory import sharing
@@ -154,7 +155,7 @@ def _named(view: View, name: str | None) -> Tensor:
 
 
 def _filled(tensor: Tensor, value: Any) -> Tensor:
-    if tensor.device == CPU and isinstance(value, int | float | complex):
+    if tensor.device == CPU and isinstance(value, int | float | complex) and recorded.get() is None:
         # NumPy's fill needs no kernel compiled.
         tensor.leaf.peek()[...] = value
     else:

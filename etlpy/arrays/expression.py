@@ -14,6 +14,7 @@ from etlpy.arrays import transfer
 from etlpy.arrays.foreign import host_array
 from etlpy.arrays.methods import Methods
 from etlpy.errors import StaleError
+from etlpy.evaluator.context import recorded
 from etlpy.evaluator.execution import evaluate, evaluate_element
 from etlpy.evaluator.plan import result_node
 from etlpy.graph import printing
@@ -300,6 +301,7 @@ class Tensor(Expr):
 
     def numpy(self) -> Array:
         """A NumPy array that shares a CPU tensor's memory, or holds a copy of a CUDA tensor's."""
+        _refuse_while_recording()
         return sharing.export(self.leaf) if self.device == CPU else self.peek().copy("K")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
@@ -316,6 +318,7 @@ class Tensor(Expr):
         return _DLPACK_DEVICES[self.device], 0
 
     def peek(self) -> Array:
+        _refuse_while_recording()
         return self.leaf.peek()
 
     def __repr__(self) -> str:
@@ -356,6 +359,14 @@ def expression_of(node: Node, leaves: tuple[Leaf, ...], mask: int, time: int) ->
     result = Expr()
     result.parts = node, leaves, mask, time
     return result
+
+
+def _refuse_while_recording() -> None:
+    if recorded.get() is not None:
+        raise RuntimeError(
+            "A value cannot be read inside record(), nor used as an index or a mask: calling the "
+            "recording would not read it again. Keep its tensor, and read that after the block."
+        )
 
 
 def _restored(array: Array, device: str, name: str | None) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from etlpy.codegen.contraction import Contraction, as_result
 from etlpy.codegen.program import Folding, Program
-from etlpy.graph.affine import combine, variable
+from etlpy.graph.affine import Affine, Index, combine, variable
 from etlpy.graph.layout import Layout, Shape
 
 
@@ -49,13 +49,20 @@ class Work:
     in_place: bool = False
     """Whether an output is also an input."""
 
+    def by_axes_of(self, index: Index, shape: Shape) -> Work:
+        """The same work over the axes of an array, each of which one loop runs along at `index`."""
+        axes = {at: variable(axis, shape[axis]) for axis, at in enumerate(index)}
+        loops = tuple(axes.get(variable(loop), Affine()) for loop in range(len(self.shape)))
+        return self._seen(lambda layout: layout.seen_through(loops, dict(enumerate(shape))))
+
     def after(self, contraction: Contraction, slots: Sequence[int]) -> Work:
         """This work as an epilogue, over the outer loops of a contraction."""
-        outputs, inputs = (
-            tuple(as_result(layout, contraction.nest) for layout in layouts)
-            for layouts in (self.outputs, self.inputs)
-        )
-        return Work(self.program, outputs, inputs, (*self.slots, *slots), contraction=contraction)
+        seen = self._seen(lambda layout: as_result(layout, contraction.nest))
+        return replace(seen, slots=(*self.slots, *slots), contraction=contraction)
+
+    def _seen(self, view: Callable[[Layout], Layout]) -> Work:
+        outputs, inputs = tuple(map(view, self.outputs)), tuple(map(view, self.inputs))
+        return replace(self, outputs=outputs, inputs=inputs)
 
     @property
     def shape(self) -> Shape:

@@ -22,6 +22,8 @@ _settings: ContextVar[Settings] = ContextVar("settings", default=_DEFAULTS)
 current_settings = _settings.get
 # The warnings that the innermost `select` block has already given.
 given_warnings: ContextVar[set[str]] = ContextVar("given_warnings")
+# The assignments so far of the innermost `record` block.
+recorded: ContextVar[list[Any] | None] = ContextVar("recorded", default=None)
 
 
 @contextmanager

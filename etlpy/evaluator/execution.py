@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from itertools import combinations
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy import count_nonzero
 from numpy.exceptions import ComplexWarning
@@ -15,7 +15,7 @@ from numpy.exceptions import ComplexWarning
 from etlpy.counters import count, open_counters
 from etlpy.driver import gpu
 from etlpy.errors import ForcedImplWarning, RecomputeWarning, warn
-from etlpy.evaluator.context import current_settings, given_warnings
+from etlpy.evaluator.context import current_settings, given_warnings, recorded
 from etlpy.evaluator.impl import Impl
 from etlpy.evaluator.plan import Plan, plan_for, result_node
 from etlpy.evaluator.schedule import Overlap, Step
@@ -34,6 +34,13 @@ _DROPS_IMAGINARY = "Casting complex values to real discards the imaginary part. 
 _argument_of, _node_of = attrgetter("argument"), attrgetter("node")
 _storage_of, _is_readable = attrgetter("storage"), attrgetter("storage.readable")
 _is_writable, _is_unmirrored = attrgetter("writable"), attrgetter("storage.writable")
+
+
+class Assignment(NamedTuple):
+    plan: Plan
+    root: Node
+    leaves: tuple[Leaf, ...]
+    destinations: Sequence[View]
 
 
 class _Cells(threading.local):
@@ -95,9 +102,9 @@ def evaluate(root: Node, leaves: tuple[Leaf, ...], live: bool = False) -> View:
 
 
 def evaluate_element(root: Node, leaves: tuple[Leaf, ...]) -> Array | None:
-    """A 0-d value, in memory that this thread's next call reuses; None if its home is the GPU."""
+    """A 0-d value, in memory that this thread's next call reuses; None if it must stay a tensor."""
     node = result_node(root)
-    if node.layout.device == CUDA:
+    if node.layout.device == CUDA or recorded.get() is not None:
         return None
     cells = _cells.by_node
     if node not in cells:
@@ -143,12 +150,16 @@ def _run(
                 f"assign: the destination of shape {destination.node.shape} is read-only. "
                 "Assign to a copy() of it."
             )
-    for condition, error in plan.checks:
-        offenders = evaluate(condition, leaves[: condition.slot_count], live=True).peek()
-        if count_nonzero(offenders):
-            raise error(offenders[offenders != 0][0])
     if plan.may_warn:
         _warn(plan, root, leaves, live)
+    execute(Assignment(plan, root, leaves, destinations))
+
+
+def execute(assignment: Assignment) -> None:
+    """The general path, with checks of the data, transfers and counters."""
+    plan, root, leaves, destinations = assignment
+    if plan.checks:
+        _check(plan, leaves)
     runners = plan.runners
     slots: list[Any] = [*leaves, *destinations, *map(View.allocate, plan.temporaries)]
 
@@ -167,9 +178,23 @@ def _run(
         for leaf in slots:
             if leaf.storage.shared:
                 leaf.storage.evict()
+    if (recording := recorded.get()) is not None:
+        recording.append(assignment)
     if plan.is_timed:
         value = root.operands[0] if root.operation.name == "timed" else root
         print(f"timed(=): {as_formula(value, labels(leaves))} took {_time(plan) - started}ns")
+
+
+def _check(plan: Plan, leaves: tuple[Leaf, ...]) -> None:
+    # Each run makes its own checks, so a recording leaves them out.
+    token = recorded.set(None)
+    try:
+        for condition, error in plan.checks:
+            offenders = evaluate(condition, leaves[: condition.slot_count], live=True).peek()
+            if count_nonzero(offenders):
+                raise error(offenders[offenders != 0][0])
+    finally:
+        recorded.reset(token)
 
 
 def _time(plan: Plan) -> int:

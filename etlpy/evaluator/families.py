@@ -14,7 +14,7 @@ from etlpy.graph.dtypes import FLOAT32, DType, part_of
 from etlpy.graph.layout import CPU, Layout
 from etlpy.graph.node import Node
 from etlpy.targets.cpu import attention as cpu_attention
-from etlpy.targets.cpu import blas, contractions, patches, ufuncs
+from etlpy.targets.cpu import blas, contractions, host, patches, ufuncs
 from etlpy.targets.cpu import maps as cpu_maps
 from etlpy.targets.cpu import rows as cpu_rows
 from etlpy.targets.cpu import scatters as cpu_scatters
@@ -69,19 +69,31 @@ def _cudnn_obstacle(node: Node) -> str | None:
     return _needs_dtype(node, cudnn.DTYPES) or cudnn.obstacle()
 
 
-def _small_product(node: Node, device: str) -> str | None:
+def _small_product(node: Node, limit: int) -> str | None:
     (*_, rows, columns), (depth,), *_ = node.nests[0]
-    if device == CPU:
-        limit = thresholds.BLAS_PRODUCT_SIZE
-    elif part_of(node.dtype) == FLOAT32:
-        limit = thresholds.CUBLAS_PRODUCT_SIZE
-    else:
-        limit = thresholds.TENSOR_CORE_PRODUCT_SIZE
-    # A tile has nothing to fill its lanes with, or to share out, in a few long dot products.
-    slender = depth > thresholds.TILE_DEPTH_PER_COLUMN * columns
-    if rows * depth * columns >= limit or slender:
+    if rows * depth * columns >= limit:
         return None
     return f"products of {rows} x {depth} by {depth} x {columns} are small"
+
+
+def _cublas_is_slower(node: Node) -> str | None:
+    (*_, columns), (depth,), *_ = node.nests[0]
+    # A tile has nothing to fill its lanes with, or to share out, in a few long dot products.
+    if depth > thresholds.TILE_DEPTH_PER_COLUMN * columns:
+        return None
+    if part_of(node.dtype) == FLOAT32:
+        return _small_product(node, thresholds.CUBLAS_PRODUCT_SIZE)
+    return _small_product(node, thresholds.TENSOR_CORE_PRODUCT_SIZE)
+
+
+def _blas_is_slower(node: Node) -> str | None:
+    (*_, rows, columns), (depth,), *_ = node.nests[0]
+    # VEC shares out the result among threads, and never the inner axis.
+    if depth >= thresholds.BLAS_DEPTH and node.size <= thresholds.BLAS_DEPTH:
+        return None
+    limit = thresholds.BLAS_PRODUCT_SIZES[host.processor().vector_bytes >= 64]
+    # A product with a vector takes as long as one with a thin matrix: it waits for memory.
+    return _small_product(node, limit // (32 if min(rows, columns) == 1 else 1))
 
 
 def _own(
@@ -108,7 +120,7 @@ _PRODUCTS = (
         Impl.CUBLAS,
         cublas.lower,
         obstacle=_cublas_obstacle,
-        stands_aside=partial(_small_product, device=Impl.CUBLAS.device),
+        stands_aside=_cublas_is_slower,
         accepts=Layout.suits_blas,
     ),
     _CUDA_PRODUCT,
@@ -116,7 +128,7 @@ _PRODUCTS = (
         Impl.BLAS,
         blas.lower,
         obstacle=_needs_blas_dtype,
-        stands_aside=partial(_small_product, device=CPU),
+        stands_aside=_blas_is_slower,
         accepts=Layout.suits_blas,
     ),
     *_CPU_PRODUCTS,

@@ -87,7 +87,7 @@ class Partition:
             if node.operation.nests or node.operation.fold:
                 region.choice = self._choices[node]
             if node.operation.nests:
-                region.product = node
+                region.product = read
                 self.read_whole.update(map(beneath_views, node.operands))
                 continue
             if not self._choices[node].candidate.fuses:
@@ -128,8 +128,7 @@ class Partition:
         if not candidate.fuses or node.is_scan or "chunk" in node.keywords:
             return False
         if node.operation.nests:
-            region, read = uses[0] if len(uses) == 1 else (None, None)
-            return bool(region and region.is_plain and _covers(region, read))
+            return len(uses) == 1 and _is_epilogue(*uses[0])
         if node.operation is CONCATENATE:
             return all(_can_cut(*use) for use in uses)
         if node.operation is RESHAPE:
@@ -218,8 +217,12 @@ class Partition:
             ]
 
 
-def _covers(region: Region, read: Read | None) -> bool:
-    return read is not None and read.node.shape == region.shape and read.at == region.position
+def _is_epilogue(region: Region, read: Read) -> bool:
+    """Whether a region takes each element of a contraction once, with its axes in any order."""
+    if region.product or region.rows is not None or region.cuts:
+        return False
+    axes = [(at, extent) for at, extent in zip(read.at, read.node.shape, strict=True) if extent > 1]
+    return sorted(axes) == [(variable(loop), n) for loop, n in region.loops.items() if n > 1]
 
 
 def _useful_splits(region: Region, read: Read) -> Iterator[tuple[int, int]]:

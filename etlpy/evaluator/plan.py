@@ -42,6 +42,7 @@ class Plan:
     drops_imaginary: bool
     targets: range
     """The slots of the destinations."""
+    is_recorded: bool
     shortcut: Runner | None = None
     """Once loaded, if on one device: runs it on the arguments of destinations and leaves."""
 
@@ -51,7 +52,8 @@ class Plan:
     @memoised
     def runners(self) -> list[Runner]:
         runners = [step.routine.load() for step in self.steps]
-        if len(self.devices) == 1 and self.steps and not (self.checks or self.is_timed):
+        is_watched = self.checks or self.is_timed or self.is_recorded
+        if len(self.devices) == 1 and self.steps and not is_watched:
             self.shortcut = _chained(self.steps, runners, self.temporaries, self.targets)
         return runners
 
@@ -140,6 +142,7 @@ def plan_for(
         devices,
         drops_imaginary,
         range(first_destination, first_destination + len(targets)),
+        settings.recording,
     )
 
 

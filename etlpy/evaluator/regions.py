@@ -61,7 +61,7 @@ class Region:
     """The stored nodes whose buffers it fills, one for each root."""
     members: set[Node] = field(default_factory=set)
     """The nodes that it computes. It reads any other from memory."""
-    product: Node | None = None
+    product: Read | None = None
     """The contraction whose epilogue the other members are."""
     rows: frozenset[int] | None = None
     """If it has reductions, the loops that enclose them."""
@@ -76,12 +76,6 @@ class Region:
     @property
     def size(self) -> int:
         return prod(self.shape)
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether nothing has yet shaped its loops."""
-        unsplit = len(self.loops) == len(self.shape)
-        return unsplit and self.product is None and self.rows is None and not self.cuts
 
     def members_in_order(self) -> tuple[Node, ...]:
         """Operands first."""

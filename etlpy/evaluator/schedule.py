@@ -140,9 +140,11 @@ class Schedule:
             return self._suited(node, buffer, region, accepts(buffer.layout)) if accepts else buffer
 
         pieces = list(trace(region, targets, buffer_of))
-        if product := region.product:
+        if region.product:
+            product = region.product.node
             slots, layouts = zip(*self._product_operands(product, region), strict=True)
-            ((epilogue, scattered),) = pieces
+            ((work, scattered),) = pieces
+            epilogue = work.by_axes_of(region.product.at, product.shape)
             pieces = [
                 Piece(epilogue.after(contraction, slots), {*scattered, *slots})
                 for contraction in Contraction.boxes_of(product, layouts)
@@ -258,4 +260,6 @@ def _can_write(region: Region, layout: Layout) -> bool:
         # A stored reshape computes its operand, which is the same bytes only if they are packed.
         return layout.is_row_major
     accepts, product = region.choice.candidate.accepts, region.product
-    return accepts is None or accepts(as_result(layout, product.nests[0]) if product else layout)
+    return accepts is None or accepts(
+        as_result(layout, product.node.nests[0]) if product else layout
+    )

@@ -21,6 +21,7 @@ class Settings(NamedTuple):
     parallel: bool = False
     cpu: bool = False
     gpu: bool = False
+    recording: bool = False
 
 
 class Choice(NamedTuple):

@@ -68,6 +68,7 @@ class _Tracer:
         buffer_of: Callable[[Node], Buffer],
     ) -> None:
         self._region = region
+        self._product = region.product and region.product.node
         self._buffer_of = buffer_of
         self._rows = {loop: loops[loop] for loop in sorted(region.rows or ())}
         # The loops around the reductions come first.
@@ -102,7 +103,7 @@ class _Tracer:
 
     def _operands_of(self, read: Read) -> list[Read]:
         node, operands = read.node, []
-        if self._computes(read) and node is not self._region.product:
+        if self._computes(read) and node is not self._product:
             if node.operation is CONCATENATE:
                 # Within a box, one operand holds the whole range.
                 first = read.at[node.keywords["axis"]].constant
@@ -141,7 +142,7 @@ class _Tracer:
             postorder(roots, lambda read: [] if read.node.is_reduction else self._operands[read])
         )
         loaded = [read for read in reads if not self._computes(read)]
-        given = [read for read in reads if read.node is self._region.product]
+        given = [read for read in reads if read.node is self._product]
         numbers = {read: n for n, read in enumerate(given + loaded, self._carried_count)}
         first_result = self._carried_count + len(numbers)
         instructions: list[Instruction] = []

@@ -16,6 +16,7 @@ from etlpy.arrays.building import build, by_value, shared
 from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value, at_once, scalar
 from etlpy.arrays.foreign import host_array
 from etlpy.arrays.views import tensor_view, viewed, writable
+from etlpy.evaluator.context import recorded
 from etlpy.evaluator.execution import assign_one
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, Shape
@@ -75,7 +76,7 @@ def _get_item(source: Expr, key: Any) -> Expr:
     )
     if view.parts[0].shape or ... in parts:
         return view
-    if isinstance(view, Tensor) and view.cpu_valid:
+    if isinstance(view, Tensor) and view.cpu_valid and recorded.get() is None:
         return scalar(view.peek(), Element)
     return at_once(view, Element)
 

@@ -2,10 +2,10 @@
 
 With `x` a layer's input, `y` its output and `error` the gradient of the loss at `y`:
 
-forward(x, keep)             y
-backward(x, y, error, keep)  the gradients at `x` and at each of `parameters`
+forward(x)             y
+backward(x, y, error)  the gradients at `x` and at each of `parameters`
 
-`keep` stores a value that is read more than once. The rest stays lazy, so a gradient fuses with the
+A value that is read more than once is evaluated. The rest stays lazy, so a gradient fuses with the
 layer below or with the optimiser's update.
 """
 
@@ -21,6 +21,11 @@ def initial_weights(shape, rng, device):
     return etl.array(rng.normal(0, deviation, shape), "float32", device=device)
 
 
+def channels_last(images):
+    """Evaluated in the format in which convolutions and pooling are fastest."""
+    return images.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)
+
+
 class Dense:
     """A product and a bias, and a ReLU unless it is the last layer."""
 
@@ -29,12 +34,12 @@ class Dense:
         self.bias = etl.zeros(outputs, "float32", device=device)
         self.parameters, self.relu = (self.weight, self.bias), relu
 
-    def forward(self, x, keep):
+    def forward(self, x):
         y = x @ self.weight + self.bias
-        return keep(etl.relu(y) if self.relu else y)
+        return (etl.relu(y) if self.relu else y).eval()
 
-    def backward(self, x, y, error, keep):
-        error = keep(ml.relu_backward(y, error) if self.relu else error)
+    def backward(self, x, y, error):
+        error = ml.relu_backward(y, error).eval() if self.relu else etl.asarray(error)
         return error @ self.weight.T, x.T @ error, error.sum(0)
 
 
@@ -46,12 +51,12 @@ class Convolution:
         self.bias = etl.zeros(outputs, "float32", device=device)
         self.parameters = self.kernels, self.bias
 
-    def forward(self, x, keep):
+    def forward(self, x):
         y = ml.convolution_forward(x, self.kernels, padding=1)
-        return keep(etl.relu(etl.bias_add_4d(y, self.bias)))
+        return channels_last(etl.relu(etl.bias_add_4d(y, self.bias)))
 
-    def backward(self, x, y, error, keep):
-        error = keep(ml.relu_backward(y, error))
+    def backward(self, x, y, error):
+        error = channels_last(ml.relu_backward(y, error))
         return (
             ml.convolution_backward(error, self.kernels, padding=1),
             ml.convolution_backward_filter(x, error, padding=1),
@@ -64,10 +69,10 @@ class MaxPool:
 
     parameters = ()
 
-    def forward(self, x, keep):
-        return keep(ml.max_pool_forward(x, 2))
+    def forward(self, x):
+        return ml.max_pool_forward(x, 2).eval()
 
-    def backward(self, x, y, error, keep):
+    def backward(self, x, y, error):
         return (ml.max_pool_backward(x, y, error, 2),)
 
 
@@ -76,9 +81,9 @@ class Flatten:
 
     parameters = ()
 
-    def forward(self, x, keep):
+    def forward(self, x):
         return x.transpose(0, 2, 3, 1).reshape(len(x), -1)
 
-    def backward(self, x, y, error, keep):
+    def backward(self, x, y, error):
         images, channels, height, width = x.shape
         return (error.reshape(images, height, width, channels).transpose(0, 3, 1, 2),)

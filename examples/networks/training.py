@@ -4,59 +4,68 @@ import numpy as np
 from tqdm import trange
 
 import etlpy as etl
-from examples.networks.program import Program
 
 BATCH = 64
 RATE, DECAYS, EPSILON = 3e-3, (0.9, 0.999), 1e-8
 
 
-def activations_of(layers, images, keep=etl.eval):
+def activations_of(layers, images):
     """The images, and then the output of each layer. The last are the logits."""
     activations = [images]
     for layer in layers:
-        activations.append(layer.forward(activations[-1], keep))
+        activations.append(layer.forward(activations[-1]))
     return activations
 
 
-def loss_and_gradients(layers, images, targets, keep=etl.eval):
+def loss_and_gradients(layers, images, targets):
     """The mean cross-entropy with one-hot `targets`, and its gradient at every parameter."""
-    *inputs, y = activations_of(layers, images, keep)
-    loss = keep((etl.log_softmax(y) * targets).sum(keepdims=True) / -len(y))
-    error, gradients = (etl.softmax(y) - targets) / len(y), []
+    *inputs, y = activations_of(layers, images)
+    losses = -(etl.log_softmax(y) * targets).sum(-1, keepdims=True)
+    losses, error = etl.eval(losses, (etl.softmax(y) - targets) / len(y))
+    gradients = []
     for layer, x in zip(reversed(layers), reversed(inputs), strict=True):
         # Nothing reads the first layer's `error`, so that is never computed.
-        error, *own = layer.backward(x, y, error, keep)
+        error, *own = layer.backward(x, y, error)
         y, gradients = x, own + gradients
-    return loss, gradients
+    return losses.mean(), gradients
 
 
-def add_adam(program, parameters, gradients):
-    """One assignment for each parameter computes its gradient, its moments and its new value."""
-    first, second = DECAYS
-    # Correcting two scalars for the moments' bias saves two divisions an element.
-    steps, rate, epsilon = (program.tensor(()) for _ in range(3))
-    now = steps + 1
-    correction = etl.sqrt(1 - second**now)
-    scalars = now, RATE * correction / (1 - first**now), EPSILON * correction
-    program.assign((steps, rate, epsilon), scalars)
+class Adam:
+    def __init__(self, parameters):
+        self.states = [(p, etl.zeros_like(p), etl.zeros_like(p)) for p in parameters]
+        self.steps = etl.zeros((), "float32", device=parameters[0].device)
 
-    for p, gradient in zip(parameters, gradients, strict=True):
-        m, v = etl.zeros_like(p), etl.zeros_like(p)
-        mean = first * m + (1 - first) * gradient
-        power = second * v + (1 - second) * (gradient * gradient)
-        program.assign((p, m, v), (p - rate * mean / (etl.sqrt(power) + epsilon), mean, power))
+    def update(self, gradients):
+        """One assignment for each parameter computes its gradient, its moments and its value."""
+        first, second = DECAYS
+        self.steps += 1
+        # Correcting two scalars for the moments' bias saves two divisions an element.
+        correction = etl.sqrt(1 - second**self.steps)
+        rate, epsilon = etl.eval(RATE * correction / (1 - first**self.steps), EPSILON * correction)
+        for (p, m, v), gradient in zip(self.states, gradients, strict=True):
+            mean = first * m + (1 - first) * gradient
+            power = second * v + (1 - second) * (gradient * gradient)
+            etl.assign((p, m, v), (p - rate * mean / (etl.sqrt(power) + epsilon), mean, power))
 
 
 def training_step(layers, sample_batch, device):
-    """A function that learns from a batch of images and targets, and returns their loss."""
-    program = Program(device)
-    x, y = (program.tensor(each.shape) for each in sample_batch)
-    loss, gradients = loss_and_gradients(layers, x, y, program.keep)
-    add_adam(program, [each for layer in layers for each in layer.parameters], gradients)
+    """A function that learns from a batch of images and targets, and returns their loss.
+
+    In a small network, building the expressions takes longer than computing them. So the first
+    call is recorded, and the others repeat it.
+    """
+    x, y = (etl.empty_like(each, device=device) for each in sample_batch)
+    adam, repeat, loss = Adam([p for layer in layers for p in layer.parameters]), None, None
 
     def step(images, targets):
+        nonlocal repeat, loss
         x[...], y[...] = images, targets
-        program.run()
+        if repeat:
+            repeat()
+        else:
+            with etl.record() as repeat:
+                loss, gradients = loss_and_gradients(layers, x, y)
+                adam.update(gradients)
         return loss.item()
 
     return step

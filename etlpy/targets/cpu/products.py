@@ -12,10 +12,9 @@ from dataclasses import dataclass
 from math import prod
 from typing import Generic, NamedTuple
 
-from etlpy import thresholds
 from etlpy.codegen.access import Access, Pattern, Place
 from etlpy.codegen.emitter import Variable
-from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide, even_share
+from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide
 from etlpy.codegen.mapping import Mapping
 from etlpy.codegen.padding import Test, all_pass
 from etlpy.codegen.panel import Panel
@@ -25,20 +24,17 @@ from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import UINT8, DType, arithmetic
 from etlpy.graph.layout import CACHE_LINE_BYTES
 from etlpy.targets.cpu import threads
-from etlpy.targets.cpu.blocking import tall_tasks, tile_shape
+from etlpy.targets.cpu.blocking import BLOCK_BYTES, blocks_for, panel_rows, tile_shape
 from etlpy.targets.cpu.counting import Odometer, runs
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.matrices import Matrices, Matrix
 from etlpy.targets.cpu.packing import Packing, pack
-from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, tile
+from etlpy.targets.cpu.prefetching import Lookahead, line_offset, lookahead_for, strip_start
+from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds
 from etlpy.targets.cpu.stepping import access_along
 
-# Of a panel, and of the sums that wait for the next block of the inner axis.
-_BLOCK_BYTES = 160 << 10
 # A costlier epilogue runs in a loop, to keep the code small.
 _UNROLLED_EPILOGUE_COST = 6
-# With so few rows a product waits for memory, and sweeps it in bands of this many rows.
-_FEW_ROWS, _BAND = 4, 16
 
 Cells = list[list[Value]]
 
@@ -57,6 +53,8 @@ class Design(NamedTuple):
     blocked: bool
     """Whether the inner axis is taken in several blocks."""
     swapped: bool
+    prefetches: int
+    """The strips of the next block that each tile brings into the cache."""
 
     @property
     def width(self) -> int:
@@ -72,6 +70,7 @@ class Sizes(NamedTuple, Generic[Number]):
     depth: Number
     block_depth: Number
     block_columns: Number
+    lookahead: Lookahead[Number]
 
 
 def lower(work: Work, matrices: Matrices, vectorised: bool) -> CpuRoutine:
@@ -79,69 +78,37 @@ def lower(work: Work, matrices: Matrices, vectorised: bool) -> CpuRoutine:
     dtype, depth = arithmetic(contraction.dtype), contraction.depth
     rows, vectors, lanes = tile_shape(shape[-2], shape[-1], dtype) if vectorised else (1, 1, 1)
     width = vectors * lanes
-    packing = Packing.of(matrices.right, right.dtype, width)
-    in_place = _reads_in_place(matrices, packing, width)
-
-    deepest = _panel_rows(right.dtype, width)
-    is_banded = in_place and shape[-2] <= _FEW_ROWS and right.span[1] > thresholds.BANDED_BYTES
-    block_depth = _BAND if is_banded else _block_depth(matrices, deepest)
-    blocked = depth > block_depth
-    room = _BLOCK_BYTES // (dtype.itemsize * width)
-
     vector_count = prod(shape[:-1]) * ceil_divide(shape[-1], lanes)
     steps = depth * (4 if dtype.kind == "c" else 1) * (1 + 3 / shape[-2])
     nanoseconds = vector_count * (steps + 4 + work.program.cost) / 5
     thread_count = threads.threads_for(nanoseconds, work.parallel)
-    if is_banded:
-        tiling = tile(shape, (1, shape[-2], width), thread_count, 0)
-    elif in_place and not blocked:
-        tiling = tile(shape, (1, rows, width), thread_count, nanoseconds)
-    else:
-        tallest = room if blocked else 4 * room
-        tiling = tall_tasks(shape, (rows, width), tallest, thread_count, nanoseconds)
-    block_columns = width * (room // (ceil_divide(shape[-2], rows) * rows) if is_banded else 1)
+    blocks = blocks_for(matrices, rows, width, thread_count, nanoseconds)
 
+    packing = Packing.of(matrices.right, right.dtype, width) if blocks.packed else None
+    lookahead, prefetches = Lookahead(0, 0, 0, 0), 0
+    if blocks.prefetched:
+        lookahead = lookahead_for(matrices.right.tracks[0], right.dtype.itemsize, width)
+        prefetches = ceil_divide(lookahead.strips, ceil_divide(blocks.tiling.box[-2], rows))
     left_matrix = _with_unpadded_run(matrices.left, left.dtype)
     design = Design(
         Mapping.of(work, [access_along(layout, -1) for layout in matrices.mapped]),
         *(contraction.dtype, rows, vectors, lanes, shape[-1] % width > 0),
         _access(left.dtype, left_matrix.tracks[0].depth[-1]),
         _access(right.dtype, matrices.right.tracks[0].lines[-1]),
-        *(None if in_place else packing, blocked, matrices.swapped),
+        *(packing, depth > blocks.depth, matrices.swapped, prefetches),
     )
     sizes = Sizes(
-        *(tiling, tuple(layout.strides for layout in matrices.mapped), matrices.columns),
-        *(left_matrix, matrices.right if in_place else packing.suited(matrices.right)),
-        *(depth, block_depth, block_columns),
+        blocks.tiling,
+        tuple(layout.strides for layout in matrices.mapped),
+        matrices.columns,
+        left_matrix,
+        packing.suited(matrices.right) if packing else matrices.right,
+        *(depth, blocks.depth, blocks.columns, lookahead),
     )
     kernel = Kernel(_emit, design, sizes, [*work.outputs, *work.inputs, *contraction.factors])
-    summary = f"tiles of {rows} x {width} in registers" + ", from packed panels" * (not in_place)
-    tasks = prod(tiling.counts)
+    summary = f"tiles of {rows} x {width} in registers" + ", from packed panels" * blocks.packed
+    tasks = prod(blocks.tiling.counts)
     return CpuRoutine(summary, kernel, tasks, min(thread_count, tasks), nanoseconds)
-
-
-def _reads_in_place(matrices: Matrices, packing: Packing, width: int) -> bool:
-    right, size = matrices.right, packing.access.dtype.itemsize
-    if not right.is_plain:
-        return False
-    if width == 1 or not right.depth[0]:
-        return True
-    # A tall strip of long rows crowds a few sets of the cache, and is on many pages.
-    reach = right.depth[0] * abs(right.tracks[0].depth[0])
-    is_worthwhile = matrices.shape[-2] >= thresholds.PACKED_ROWS and reach > thresholds.PACKED_BYTES
-    return right.tracks[0].lines[0] == size and not is_worthwhile
-
-
-def _panel_rows(dtype: DType, width: int) -> int:
-    return min(_BLOCK_BYTES // (width * dtype.itemsize), 1024) // 64 * 64
-
-
-def _block_depth(matrices: Matrices, deepest: int) -> int:
-    """Equal blocks, of whole runs of the left factor or else of whole vectors."""
-    depth, run = matrices.contraction.depth, matrices.left.depth[-1]
-    deepest = min(deepest, thresholds.BLOCK_DEPTH)
-    granule = max(run if run <= deepest else min(16, deepest), 1)
-    return granule * even_share(max(ceil_divide(depth, granule), 1), deepest // granule)
 
 
 def _with_unpadded_run(left: Matrix[int], dtype: DType) -> Matrix[int]:
@@ -178,7 +145,7 @@ def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[
 
 def _zeros(code: CpuEmitter, design: Design, sizes: Sizes[Value]) -> Value:
     size = design.left.dtype.itemsize
-    zeros = code.scratch(_panel_rows(design.right.dtype, design.width) * size)
+    zeros = code.scratch(panel_rows(design.right.dtype, design.width) * size)
     with code.loop(0, lesser(sizes.left.depth[-1], sizes.block_depth) * size, 64) as offset:
         code.store(zeros, offset, code.constant(0, UINT8, 64))
     return zeros
@@ -200,7 +167,7 @@ class _Box:
 
     def emit(self, start: Value, stop: Value) -> None:
         code, design, sizes = self.code, self.design, self.sizes
-        waiting = _Sums(code, design, _BLOCK_BYTES) if design.blocked else None
+        waiting = _Sums(code, design, BLOCK_BYTES) if design.blocked else None
         with (
             self._blocks(start, stop) as (first, last, top, bottom),
             code.loop(first, last, design.width) as column,
@@ -208,13 +175,19 @@ class _Box:
             columns = column, lesser(column + design.width, last)
             right = self._right_rows(columns, (top, bottom))
             odometer = Odometer(sizes.left.lines, self.rows[0])
+            goes_across, goes_down = columns[1] < last, bottom < sizes.depth
+            following = (
+                where(goes_across | ~goes_down, columns[1], first),
+                where(goes_across, top, where(goes_down, bottom, 0)),
+            )
             with code.loop(*self.rows, design.rows) as row:
                 positions = self._positions(odometer, row)
-                sums = self._multiply(positions, right, columns, (top, bottom))
+                tile_number = (row - self.rows[0]) // design.rows
+                strips = self._next_strips(following, tile_number)
+                sums = self._multiply(positions, right, columns, (top, bottom), strips)
                 if waiting:
                     tiles = (sizes.tiling.box[-2] + design.rows - 1) // design.rows
-                    number = (column - first) // design.width * tiles
-                    number += (row - self.rows[0]) // design.rows
+                    number = (column - first) // design.width * tiles + tile_number
                     sums = waiting.added(number, sums, top > 0)
                     with code.when(bottom < sizes.depth):
                         waiting.store(number, sums)
@@ -244,9 +217,22 @@ class _Box:
             first = self.right[0] + depths[0] * memory.depth[0]
             return Place(first, columns[0], memory.lines[0]), memory.depth[0]
         dtype, zero = design.right.stored, code.constant(0)
-        panel = Panel(code, dtype, _panel_rows(dtype, design.width), design.width)
+        panel = Panel(code, dtype, panel_rows(dtype, design.width), design.width)
         pack(design.packing, right, self.right, panel, columns, depths, design.lanes)
         return Place(panel.address(zero, 0), zero, zero), zero + design.width * dtype.itemsize
+
+    def _next_strips(self, corner: tuple[Value, Value], tile_number: Value) -> list[Value]:
+        """Where the strips that this tile prefetches start."""
+        count, memory = self.design.prefetches, self.sizes.right.tracks[0]
+        if not count:
+            return []
+        # The tracks of a transposed factor have its lines and its depth the other way round.
+        is_transposed = self.design.packing and self.design.packing.transposes
+        (across,), (down,) = memory[3:][:: -1 if is_transposed else 1]
+        block = advanced(self.right[0], corner, (across, down))
+        return [
+            strip_start(self.sizes.lookahead, block, tile_number * count + n) for n in range(count)
+        ]
 
     def _positions(self, odometer: Odometer, row: Value) -> Cells:
         """Rows past the end repeat the last one, and are not stored."""
@@ -265,6 +251,7 @@ class _Box:
         right: tuple[Place, Value],
         columns: tuple[Value, Value],
         depths: tuple[Value, Value],
+        strips: Sequence[Value],
     ) -> Cells:
         code, design, left, (first, pitch) = self.code, self.design, self.sizes.left, right
         access = design.packing.panel_access if design.packing else design.right
@@ -284,6 +271,9 @@ class _Box:
                 if design.left.pattern is Pattern.STRIDED and design.packing:
                     # The next tiles' rows: the hardware does not see that they will be needed.
                     code.prefetch(lines[-1] + step * stride + CACHE_LINE_BYTES)
+                for strip in strips:
+                    size = design.right.dtype.itemsize
+                    code.prefetch(strip + line_offset(self.sizes.lookahead, size, run.done + step))
                 place = first._replace(base=start + step * pitch)
                 sums.add(elements, _vectors(design, access, place, counts))
         return sums.sums()

@@ -21,10 +21,9 @@ from etlpy.targets.cpu.host import Processor
 
 # Two cache lines, since neighbouring lines are fetched together.
 SEAT_BYTES = 128
+FEWEST_SPINS = 6000
 
-_SPINS = 6000
 _CLAIMS_PER_THREAD = 16
-_NEIGHBOURS_HELPED = 2
 
 _IDLE, _POSTED, _RUNNING, _AWAITED = range(4)
 
@@ -32,7 +31,7 @@ _IDLE, _POSTED, _RUNNING, _AWAITED = range(4)
 class Job(IntEnum):
     """The words before its parts. With no threads at all, a job keeps the GIL."""
 
-    PARTS, TASKS, THREADS, SEATS, WORKER = range(5)
+    PARTS, TASKS, THREADS, SEATS, WORKER, SPINS, VISITS = range(7)
 
 
 class Part(IntEnum):
@@ -76,16 +75,15 @@ def emit_launch(processor: Processor) -> CpuEmitter:
 def emit_worker(processor: Processor) -> CpuEmitter:
     """`worker(seat)`, which never returns."""
     code = _Scheduler(processor, 1)
-    (seat,) = code.words
+    (seat,), spins = code.words, Variable(code.constant(FEWEST_SPINS))
     with code.repeat(lambda: code.constant(1, BOOL)):
-        code.spin_while(seat, _IDLE)
+        code.spin_while(seat, _IDLE, spins.value)
         with code.when(code.read(seat, Seat.STATE) == _IDLE):
             code.sleep(seat)
         with code.when(code.change_state(seat, _POSTED, _RUNNING)):
             job = code.read(seat, Seat.JOB)
-            seats = code.read(job, Job.SEATS)
-            visits = lesser(code.read(job, Job.THREADS), 1 + _NEIGHBOURS_HELPED)
-            code.take_part(job, (seat - seats) // SEAT_BYTES, visits)
+            seats, spins.value = code.read(job, Job.SEATS), code.read(job, Job.SPINS)
+            code.take_part(job, (seat - seats) // SEAT_BYTES, code.read(job, Job.VISITS))
             with code.when(code.update("xchg", seat, Seat.STATE, _IDLE) == _AWAITED):
                 code.python("PyThread_release_lock", code.read(seats, Seat.LOCK))
     code.finish()
@@ -105,7 +103,7 @@ class _Scheduler(CpuEmitter):
         self.builder.fence("seq_cst")
         self.take_part(job, self.constant(0), threads)
         with self.loop(1, threads) as number:
-            self.dismiss(seats + number * SEAT_BYTES, seats)
+            self.dismiss(seats + number * SEAT_BYTES, seats, self.read(job, Job.SPINS))
 
     def take_part(self, job: Value, number: Value, visits: Value) -> None:
         seats, threads = self.read(job, Job.SEATS), self.read(job, Job.THREADS)
@@ -119,11 +117,11 @@ class _Scheduler(CpuEmitter):
                 first = self.update("add", seat, Seat.NEXT, claim)
                 self.run(job, first, lesser(first + claim, end))
 
-    def dismiss(self, seat: Value, caller: Value) -> None:
+    def dismiss(self, seat: Value, caller: Value, spins: Value) -> None:
         """Take the job back from a worker that has not started it, or wait until it is done."""
         with self.when(self.read(seat, Seat.STATE) == _POSTED):
             self.change_state(seat, _POSTED, _IDLE)
-        self.spin_while(seat, _RUNNING)
+        self.spin_while(seat, _RUNNING, spins)
         with self.when(self.read(seat, Seat.STATE) == _RUNNING):
             self.make_lock(caller)
             with self.when(self.change_state(seat, _RUNNING, _AWAITED)):
@@ -155,9 +153,9 @@ class _Scheduler(CpuEmitter):
     def wait(self, seat: Value) -> None:
         self.python("PyThread_acquire_lock", self.read(seat, Seat.LOCK), self.constant(1, INT32))
 
-    def spin_while(self, seat: Value, state: int) -> None:
+    def spin_while(self, seat: Value, state: int, most: Value) -> None:
         spins = Variable(self.constant(0))
-        with self.repeat(lambda: (self.read(seat, Seat.STATE) == state) & (spins.value < _SPINS)):
+        with self.repeat(lambda: (self.read(seat, Seat.STATE) == state) & (spins.value < most)):
             self.assembly("pause" if self.processor.is_x86 else "isb")
             spins.value += 1
 

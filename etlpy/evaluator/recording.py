@@ -1,0 +1,86 @@
+"""`record`: assignments that run again without being built or planned."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from operator import attrgetter
+
+from etlpy.counters import open_counters
+from etlpy.evaluator.context import changed, recorded
+from etlpy.evaluator.execution import Assignment, execute
+from etlpy.memory.history import record_write
+from etlpy.memory.leaves import View
+from etlpy.memory.pool import Block, pool_on
+
+__all__ = ["record"]
+
+_is_readable, _is_writable = attrgetter("storage.readable"), attrgetter("storage.writable")
+
+
+class Recording:
+    """Calling it repeats the block's assignments, on the same memory and with the same scalars."""
+
+    def __init__(self) -> None:
+        self._assignments: list[Assignment] | None = None
+        self._calls: list[Callable[[], object]] = []
+        self._temporaries: dict[tuple[object, ...], Block] = {}
+
+    def __call__(self) -> None:
+        if self._assignments is None:
+            raise RuntimeError("A recording can be called only after its block has finished.")
+        at_home = all(map(_is_readable, self._read)) and all(map(_is_writable, self._written))
+        if self._is_local and at_home and not open_counters and recorded.get() is None:
+            for destination in self._written:
+                record_write(destination)
+            for call in self._calls:
+                call()
+        else:
+            for assignment in self._assignments:
+                execute(assignment)
+
+    def finish(self, assignments: list[Assignment]) -> None:
+        self._assignments = assignments
+        leaves = (leaf for each in assignments for leaf in each.leaves if isinstance(leaf, View))
+        self._read = list(dict.fromkeys(leaves))
+        self._written = list(dict.fromkeys(v for each in assignments for v in each.destinations))
+        # A transfer would change what the later assignments find at home.
+        self._is_local = all(len(each.plan.devices) == 1 for each in assignments)
+        for assignment in assignments if self._is_local else ():
+            self._calls += self._bound(assignment)
+
+    def _bound(self, assignment: Assignment) -> list[Callable[[], object]]:
+        plan, _, leaves, destinations = assignment
+        if plan.checks or plan.is_timed:
+            return [partial(execute, assignment)]
+        slots = [each.argument for each in (*leaves, *destinations)]
+        for number, node in enumerate(plan.temporaries):
+            # A temporary lasts for one assignment, so the next can use it again.
+            key = _, device, byte_count = number, node.layout.device, node.layout.nbytes
+            if key not in self._temporaries:
+                self._temporaries[key] = pool_on(device).take(byte_count)
+            slots.append(self._temporaries[key].address)
+        return [
+            partial(runner, [slots[slot] for slot in (*step.writes, *step.reads)])
+            for step, runner in zip(plan.steps, plan.runners, strict=True)
+        ]
+
+
+@contextmanager
+def record() -> Iterator[Recording]:
+    """Run the block's assignments and keep them, with their tensors, to be called again.
+
+    A value that changes between calls must be a tensor, which may be 0-d. Reading a value back
+    inside the block raises, since a call could not repeat what Python then did with it.
+    """
+    recording, outer, assignments = Recording(), recorded.get(), list[Assignment]()
+    token = recorded.set(assignments)
+    try:
+        with changed(recording=True):
+            yield recording
+    finally:
+        recorded.reset(token)
+        if outer is not None:
+            outer += assignments
+    recording.finish(assignments)
