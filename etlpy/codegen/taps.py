@@ -17,10 +17,10 @@ from etlpy.codegen.access import Access
 from etlpy.codegen.emitter import Emitter, Variable
 from etlpy.codegen.kernel import Number, advanced
 from etlpy.codegen.mapping import Mapping
-from etlpy.codegen.padding import Span, Test, all_pass
+from etlpy.codegen.padding import Test, all_pass
 from etlpy.codegen.shuffles import picked
 from etlpy.codegen.value import Value, lesser, where
-from etlpy.graph.dtypes import DType, arithmetic
+from etlpy.graph.dtypes import UINT32, UINT64, DType, arithmetic
 from etlpy.graph.operation import Operation, Signature
 
 # Vectors take every so-manieth element by shuffles. Beyond this, they gather.
@@ -37,6 +37,8 @@ class Axis(NamedTuple):
     safe: range | None
     """The shifts from the corner of any tile that stay within the axis, unless all do."""
     is_contiguous: bool
+    is_narrow: bool
+    """Whether 32 bits hold every index, padding included."""
 
 
 class Source(NamedTuple):
@@ -175,13 +177,20 @@ class _Reader:
 
     def _inside(self, shifts: tuple[int, ...], step: int) -> Value | None:
         axes = zip(self.source.axes, self._starts, shifts, self.sizes, strict=True)
-        tests = [
-            Test(start + shift, size.extent, step * (number == self._lane_axis))
+        tests = {
+            number: Test(start + shift, size.extent)
             for number, (axis, start, shift, size) in enumerate(axes)
             if axis.safe is not None and shift not in axis.safe
-        ]
-        if not tests:
-            return None
-        if self._lane_axis is None:
-            return all_pass(tests)
-        return Span.passing(tests, self.base.constant(self.lanes)).mask(self.lanes)
+        }
+        if self._lane_axis is None or not tests:
+            return all_pass(list(tests.values())) if tests else None
+        code, number = self.base.code, self._lane_axis
+        dtype = UINT32 if self.source.axes[number].is_narrow else UINT64
+        lanes, limit = code.lane_numbers(self.lanes, dtype), code.constant(self.lanes, dtype)
+        if tests.pop(number, None):
+            moves = (lanes.bits * step + shifts[number]).view(dtype)
+            lanes, limit = self._starts[number].astype(dtype) + moves, self.sizes[number].extent
+        # Of a truth value that all lanes share, LLVM would make a branch around each load.
+        return lanes < (where(all_pass(list(tests.values())), limit, 0) if tests else limit).astype(
+            dtype
+        )

@@ -91,7 +91,11 @@ class _Tile:
             across = (terms.get(n, 0) * (self.counts[n] > 1) for n in self.windows.order[-2:])
             steps = (*across, *(terms.get(loop, 0) for loop in self.window))
             safe = self._safe_shifts(position, extent, steps[1])
-            axes.append(Axis(moving, steps, safe, stride == layout.dtype.itemsize))
+            farthest = max(
+                extent, *map(abs, position.extremes(self.windows.contraction.nest.extents))
+            )
+            is_narrow = farthest + abs(steps[1]) * self.counts[self.windows.order[-1]] < 2**31
+            axes.append(Axis(moving, steps, safe, stride == layout.dtype.itemsize, is_narrow))
             coefficients = tuple(terms[self.rolled[number]] for number in moving)
             sizes.append(AxisSizes(extent, stride, position.constant, coefficients))
         element = Access(Pattern.CONTIGUOUS, layout.dtype, layout.element_alignment)

@@ -63,6 +63,18 @@ def nonzero(x: Any) -> tuple[Tensor, ...]:
 
 
 def _get_item(source: Expr, key: Any) -> Expr:
+    if type(source) is Tensor:
+        # A stencil's time is mostly its slices, so those that it took before skip the checks.
+        try:
+            if type(key) is slice:
+                return source.parts[1][0].derived[select, ((key.start, key.stop, key.step),)]
+            if type(key) is tuple and type(key[-1]) is type(key[0]) is slice:
+                limits: tuple[_Slice, ...] = ()
+                for part in key:
+                    limits += ((part.start, part.stop, part.step),)
+                return source.parts[1][0].derived[select, limits]
+        except (LookupError, AttributeError, TypeError):
+            pass
     parts = _basic(key)
     if parts is None:
         if (lazy := _taken(source, key if type(key) is tuple else (key,))) is not None:

@@ -112,7 +112,7 @@ def _tall_tasks(
     def height(parts: int) -> int:
         return ceil_divide(rows, parts * tile_rows) * tile_rows
 
-    def duration(parts: int) -> int:
+    def duration(parts: int) -> float:
         rounds = ceil_divide(panels * ceil_divide(rows, height(parts)), threads)
         return (rounds + _LATE_SHARE * (threads > 1)) * (height(parts) + _PACKING_ROWS)
 
