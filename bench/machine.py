@@ -43,7 +43,8 @@ def configure(device: str, threads: int) -> None:
 
 def cache_bytes() -> int:
     """The size of the CPU's last cache, or a size that none exceeds if it is not known."""
-    size = getoutput("getconf LEVEL3_CACHE_SIZE")
+    # In a virtual machine, `getconf` counts the caches of cores that belong to others.
+    size = getoutput("lscpu --bytes --caches=ALL-SIZE").split()[-1]
     return int(size) if size.isdigit() and int(size) else BEYOND_CACHE_BYTES
 
 

@@ -24,7 +24,7 @@ _PACKING_ROWS = 12
 # How much of a task the others wait for, when some threads run slower.
 _LATE_SHARE = 0.2
 # The depth of a band. For very few rows, the hardware's own prefetching follows a thinner one.
-_BAND, _VECTOR_BAND, _FEW_ROWS = 64, 16, 4
+_BAND, _VECTOR_BAND, _FEW_ROWS = 64, 24, 4
 
 
 class Blocks(NamedTuple):
