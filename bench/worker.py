@@ -7,7 +7,7 @@ from functools import cache
 from itertools import repeat
 from math import nan
 from resource import RUSAGE_SELF, getrusage
-from time import perf_counter
+from time import perf_counter, process_time, sleep
 
 import numpy as np
 
@@ -21,6 +21,7 @@ SAMPLE_SECONDS = 0.005  # at least; far longer than waiting for a GPU or waking 
 # A heap of large aligned blocks grows for some calls before it is reused; such samples are retaken.
 HEAP_GROWTH_ATTEMPTS = 8
 STRAY_FAULTS = 64
+IDLE_SECONDS, IDLE_ATTEMPTS = 0.02, 25
 POISON = 101  # stands in for NaN in an integer destination
 
 
@@ -95,7 +96,17 @@ def prepare(name: str, device: str, case: Case, checked: bool = True) -> int | N
         if not case.in_place:
             peer.poison(y, nan if case.result_dtype.startswith("float") else POISON)
         check(case, download(peer, case, job.call()), calls=2, pairwise=name == "etlpy")
+        wait_until_idle()
     return peer.temporary_bytes(case, y, operands)
+
+
+def wait_until_idle() -> None:
+    """After a product, the threads of the oracle's BLAS spin for a while on the peer's cores."""
+    for _ in range(IDLE_ATTEMPTS):
+        before = process_time()
+        sleep(IDLE_SECONDS)
+        if process_time() - before < IDLE_SECONDS / 4:
+            return
 
 
 def sample() -> float:

@@ -377,10 +377,11 @@ def _restored(array: Array, device: str, name: str | None) -> Tensor:
 
 def scalar(element: Array, leaf_type: type[Scalar] = Scalar) -> Expr:
     """The present value of a 0-d array."""
-    value = element[()]
+    value, leaf, result = element[()], leaf_type(), Expr()
     # NumPy's bool is the one scalar that `struct` cannot pack.
-    leaf = leaf_type.of(bool(value) if isinstance(value, np.bool_) else value)
-    return expression_of(scalar_node(value.dtype), (leaf,), 0, LIVE)
+    leaf.argument = bool(value) if type(value) is np.bool_ else value
+    result.parts = scalar_node(value.dtype), (leaf,), 0, LIVE
+    return result
 
 
 def at_once(value: Expr, leaf_type: type[Scalar]) -> Expr:

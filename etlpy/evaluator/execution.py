@@ -103,16 +103,18 @@ def evaluate(root: Node, leaves: tuple[Leaf, ...], live: bool = False) -> View:
 
 def evaluate_element(root: Node, leaves: tuple[Leaf, ...]) -> Array | None:
     """A 0-d value, in memory that this thread's next call reuses; None if it must stay a tensor."""
-    node = result_node(root)
-    if node.layout.device == CUDA or recorded.get() is not None:
+    node, cells = result_node(root), _cells.by_node
+    if recorded.get() is not None:
         return None
-    cells = _cells.by_node
     if node not in cells:
+        if node.layout.device == CUDA:
+            return None
         view = View.allocate(node)
         cells[node] = view, view.peek()
     view, array = cells[node]
     assign_one(root, leaves, view)
-    view.storage.evict()
+    if not view.storage.writable:
+        view.storage.evict()
     return array
 
 

@@ -17,15 +17,13 @@ from etlpy.codegen.value import Value, lesser
 from etlpy.codegen.work import Pieces, Runner
 from etlpy.targets.cpu import host, loader, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
-from etlpy.targets.cpu.scheduler import FEWEST_SPINS, Part
+from etlpy.targets.cpu.scheduler import Part
 
 # Claiming a task moves a cache line, so tasks are not much shorter than this.
 _TASK_NANOSECONDS = 2500
 _MOST_TASKS_PER_THREAD = 16
 # Below this, releasing the GIL costs more than it gives other threads.
 _BRIEF_NANOSECONDS = 2000
-_SPIN_NANOSECONDS, _MOST_SPINS = 40, 100_000
-_NEIGHBOURS_HELPED = 2
 
 
 class Tiling(NamedTuple, Generic[Number]):
@@ -111,13 +109,9 @@ class CpuPieces(Pieces):
 def _job(routines: Sequence[CpuRoutine]) -> bytes:
     _, seats, worker = threads.pool()
     thread_count = max(each.threads for each in routines)
-    share = sum(each.nanoseconds for each in routines) / thread_count
-    brief = thread_count == 1 and share < _BRIEF_NANOSECONDS
-    # Threads finish a long job far apart. If the first slept, they would start the next one late.
-    spins = min(FEWEST_SPINS + int(share / _SPIN_NANOSECONDS), _MOST_SPINS)
-    visits = min(thread_count, 1 + _NEIGHBOURS_HELPED + int(share / _TASK_NANOSECONDS / 8))
+    brief = thread_count == 1 and sum(each.nanoseconds for each in routines) < _BRIEF_NANOSECONDS
     tasks = max(each.tasks for each in routines)
-    return _packed(len(routines), tasks, 0 if brief else thread_count, seats, worker, spins, visits)
+    return _packed(len(routines), tasks, 0 if brief else thread_count, seats, worker)
 
 
 def _packed(*words: int) -> bytes:

@@ -21,9 +21,10 @@ from etlpy.targets.cpu.host import Processor
 
 # Two cache lines, since neighbouring lines are fetched together.
 SEAT_BYTES = 128
-FEWEST_SPINS = 6000
 
+_SPINS, _SPINS_PER_YIELD = 6000, 256
 _CLAIMS_PER_THREAD = 16
+_NEIGHBOURS_HELPED = 2
 
 _IDLE, _POSTED, _RUNNING, _AWAITED = range(4)
 
@@ -31,7 +32,7 @@ _IDLE, _POSTED, _RUNNING, _AWAITED = range(4)
 class Job(IntEnum):
     """The words before its parts. With no threads at all, a job keeps the GIL."""
 
-    PARTS, TASKS, THREADS, SEATS, WORKER, SPINS, VISITS = range(7)
+    PARTS, TASKS, THREADS, SEATS, WORKER = range(5)
 
 
 class Part(IntEnum):
@@ -75,15 +76,16 @@ def emit_launch(processor: Processor) -> CpuEmitter:
 def emit_worker(processor: Processor) -> CpuEmitter:
     """`worker(seat)`, which never returns."""
     code = _Scheduler(processor, 1)
-    (seat,), spins = code.words, Variable(code.constant(FEWEST_SPINS))
+    (seat,) = code.words
     with code.repeat(lambda: code.constant(1, BOOL)):
-        code.spin_while(seat, _IDLE, spins.value)
+        code.spin_while(seat, _IDLE)
         with code.when(code.read(seat, Seat.STATE) == _IDLE):
             code.sleep(seat)
         with code.when(code.change_state(seat, _POSTED, _RUNNING)):
             job = code.read(seat, Seat.JOB)
-            seats, spins.value = code.read(job, Job.SEATS), code.read(job, Job.SPINS)
-            code.take_part(job, (seat - seats) // SEAT_BYTES, code.read(job, Job.VISITS))
+            seats = code.read(job, Job.SEATS)
+            visits = lesser(code.read(job, Job.THREADS), 1 + _NEIGHBOURS_HELPED)
+            code.take_part(job, (seat - seats) // SEAT_BYTES, visits)
             with code.when(code.update("xchg", seat, Seat.STATE, _IDLE) == _AWAITED):
                 code.python("PyThread_release_lock", code.read(seats, Seat.LOCK))
     code.finish()
@@ -103,7 +105,7 @@ class _Scheduler(CpuEmitter):
         self.builder.fence("seq_cst")
         self.take_part(job, self.constant(0), threads)
         with self.loop(1, threads) as number:
-            self.dismiss(seats + number * SEAT_BYTES, seats, self.read(job, Job.SPINS))
+            self.dismiss(seats + number * SEAT_BYTES, seats)
 
     def take_part(self, job: Value, number: Value, visits: Value) -> None:
         seats, threads = self.read(job, Job.SEATS), self.read(job, Job.THREADS)
@@ -117,11 +119,11 @@ class _Scheduler(CpuEmitter):
                 first = self.update("add", seat, Seat.NEXT, claim)
                 self.run(job, first, lesser(first + claim, end))
 
-    def dismiss(self, seat: Value, caller: Value, spins: Value) -> None:
+    def dismiss(self, seat: Value, caller: Value) -> None:
         """Take the job back from a worker that has not started it, or wait until it is done."""
         with self.when(self.read(seat, Seat.STATE) == _POSTED):
             self.change_state(seat, _POSTED, _IDLE)
-        self.spin_while(seat, _RUNNING, spins)
+        self.spin_while(seat, _RUNNING)
         with self.when(self.read(seat, Seat.STATE) == _RUNNING):
             self.make_lock(caller)
             with self.when(self.change_state(seat, _RUNNING, _AWAITED)):
@@ -153,11 +155,14 @@ class _Scheduler(CpuEmitter):
     def wait(self, seat: Value) -> None:
         self.python("PyThread_acquire_lock", self.read(seat, Seat.LOCK), self.constant(1, INT32))
 
-    def spin_while(self, seat: Value, state: int, most: Value) -> None:
+    def spin_while(self, seat: Value, state: int) -> None:
         spins = Variable(self.constant(0))
-        with self.repeat(lambda: (self.read(seat, Seat.STATE) == state) & (spins.value < most)):
+        with self.repeat(lambda: (self.read(seat, Seat.STATE) == state) & (spins.value < _SPINS)):
             self.assembly("pause" if self.processor.is_x86 else "isb")
             spins.value += 1
+            # The system may have put the thread that this one waits for on the same core.
+            with self.when(spins.value & _SPINS_PER_YIELD - 1 == 0):
+                self.python("sched_yield")
 
     def run(self, job: Value, first: Value, last: Value) -> None:
         parts, tasks = self.read(job, Job.PARTS), self.read(job, Job.TASKS)
