@@ -33,6 +33,9 @@ GPU_ENOUGH_ROWS, GPU_CHUNK_ELEMENTS = 2048, 4096
 # The fewest rows in a chunk of a reduction down columns.
 CHUNK_ROWS = 24
 
+# A running sum of this length along fewer rows than the CPU has enough of is taken in blocks.
+LONG_SCAN, SCAN_BLOCK = 65536, 1024
+
 # The work that repays one more thread, in nanoseconds.
 THREAD_NANOSECONDS = 1500
 

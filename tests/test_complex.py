@@ -278,9 +278,7 @@ def test_the_rest_of_such_an_expression_stays_on_the_gpu(gpu):
     assert impls_of(etl.sin(z + 1) * 2) == ["cuda", "numpy", "cuda"]
 
 
-@pytest.mark.parametrize(
-    "name", ["relu", "sigmoid", "erf", "invsqrt", "max", "argmin", "nanmax", "logsumexp"]
-)
+@pytest.mark.parametrize("name", ["relu", "sigmoid", "erf", "invsqrt", "logsumexp"])
 def test_what_needs_real_numbers_is_refused_where_written(name):
     with pytest.raises(TypeError, match="does not take complex numbers"):
         getattr(etl, name)(etl.ones(3, complex))
@@ -309,3 +307,14 @@ def test_scalars_and_reductions_assemble(dtype):
     for e in (z[:8].sum(0), z.prod(1), z.cumsum(1)):
         assert ".local" not in assembled_ptx(e)
     assert "shfl" in assembled_ptx(z.var(1))
+
+
+@each_dtype
+@pytest.mark.parametrize("name", ["min", "max", "argmin", "argmax", "nanmin", "nanmax"])
+def test_extremes_follow_the_real_part_and_then_the_imaginary(name, dtype, device):
+    z = sample((9, 70), dtype)
+    z[3, 5] = complex(1, np.nan)
+    for axis in (0, 1):
+        assert_same(
+            getattr(etl, name)(*tensors(z, device=device), axis), getattr(np, name)(z, axis)
+        )

@@ -377,7 +377,8 @@ def _restored(array: Array, device: str, name: str | None) -> Tensor:
 
 def scalar(element: Array, leaf_type: type[Scalar] = Scalar) -> Expr:
     """The present value of a 0-d array."""
-    value, leaf, result = element[()], leaf_type(), Expr()
+    value: Any = element[()]
+    leaf, result = leaf_type(), Expr()
     # NumPy's bool is the one scalar that `struct` cannot pack.
     leaf.argument = bool(value) if type(value) is np.bool_ else value
     result.parts = scalar_node(value.dtype), (leaf,), 0, LIVE

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Complex(Value):
-    """It goes wherever a `Value` does, but has no order and no bits."""
+    """It goes wherever a `Value` does, but has no bits. Its order is by real parts, as in NumPy."""
 
     __slots__ = ("real", "imag")
 
@@ -73,6 +73,20 @@ class Complex(Value):
 
     def __ne__(self, other: Operand) -> Value:  # type: ignore[override]
         return ~(self == other)
+
+    def __lt__(self, other: Operand) -> Value:
+        x, y = _matched(self, other)
+        has_no_nan = (x.imag == x.imag) & (y.imag == y.imag)
+        return (x.real < y.real) & has_no_nan | (x.real == y.real) & (x.imag < y.imag)
+
+    def __gt__(self, other: Operand) -> Value:
+        return _matched(self, other)[1] < self
+
+    def __le__(self, other: Operand) -> Value:
+        return (self < other) | (self == other)
+
+    def __ge__(self, other: Operand) -> Value:
+        return (self > other) | (self == other)
 
     def conjugate(self) -> Complex:
         return Complex(self.real, -self.imag)

@@ -227,9 +227,9 @@ def greater(first: Value, second: Operand) -> Value:
 
 def unless_nan(value: Value, otherwise: Value) -> Value:
     """`value` if that is NaN. Kept apart from this choice, a maximum stays one instruction."""
-    if value.dtype.kind != "f":
+    if value.dtype.kind not in "fc":
         return otherwise
-    return where(value != value, value, value.code.merged(otherwise))
+    return where(value != value, value, otherwise.partwise(value.code.merged))
 
 
 def intrinsic(name: str, *operands: Operand) -> Value:

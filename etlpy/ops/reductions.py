@@ -12,18 +12,20 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
+from etlpy import thresholds
 from etlpy.arrays.assignment import assign
 from etlpy.arrays.building import build, ramp
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.arrays.remembering import remembered
 from etlpy.codegen import value as values
 from etlpy.codegen.value import Value
-from etlpy.graph.dtypes import BOOL, INT64, DType, native, supported
+from etlpy.graph.dtypes import BOOL, INT64, DType, arithmetic, native, supported
 from etlpy.graph.layout import Layout, Shape
 from etlpy.graph.operation import Fold, Operation, Signature, broadcast
 from etlpy.memory.leaves import Total
 from etlpy.ops.declare import method
-from etlpy.ops.views import flatten, integers
+from etlpy.ops.joining import concatenate
+from etlpy.ops.views import flatten, integers, moveaxis
 
 __all__ = [
     *("sum", "prod", "min", "max", "nanmin", "nanmax", "argmin", "argmax", "any", "all"),
@@ -78,17 +80,17 @@ def _types(*types: Any, dtype: DType | None = None, **_: Any) -> Signature:
     return (*folded, folded[-1])
 
 
-def _declare(name: str, fold: Fold, takes_complex: bool = False) -> Operation:
+def _declare(name: str, fold: Fold, takes_complex: bool = True) -> Operation:
     def shape_rule(*shapes: Shape, dtype: DType | None = None, **parameters: Any) -> Shape:
         return _reduced_shape(*shapes, **parameters) if "axes" in parameters else shapes[0]
 
     return Operation(name, _types, shape_rule, fold=fold, family="sum", takes_complex=takes_complex)
 
 
-def extreme(dtype: DType, sign: int) -> float:
+def extreme(dtype: DType, sign: int) -> Any:
     """The value that loses to any other: in a maximum if `sign` is 1, in a minimum if -1."""
-    if dtype.kind == "f":
-        return -sign * inf
+    if dtype.kind in "fc":
+        return -sign * inf if dtype.kind == "f" else complex(-sign * inf, -sign * inf)
     low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return low if sign > 0 else high
 
@@ -104,7 +106,7 @@ def _extreme_fold(sign: int, skips_nan: bool = False) -> Fold:
         return [values.unless_nan(value, pick(value, best))]
 
     def identity(dtype: DType) -> tuple[float]:
-        return (np.nan if skips_nan and dtype.kind == "f" else extreme(dtype, sign),)
+        return (np.nan if skips_nan and dtype.kind in "fc" else extreme(dtype, sign),)
 
     return Fold(identity, combine)
 
@@ -140,13 +142,15 @@ def _multiply(old: State, new: State) -> State:
     return [old[0] * new[0]]
 
 
-_SUM = _declare("sum", Fold(lambda _: (0,), _add, compensated=True), takes_complex=True)
-_PROD = _declare("prod", Fold(lambda _: (1,), _multiply, ordered=True), takes_complex=True)
-_CUMSUM = _declare("cumsum", Fold(_negative_zero, _add), takes_complex=True)
-_CUMPROD = _declare("cumprod", Fold(lambda _: (1,), _multiply), takes_complex=True)
+_SUM = _declare("sum", Fold(lambda _: (0,), _add, compensated=True))
+_PROD = _declare("prod", Fold(lambda _: (1,), _multiply, ordered=True))
+_CUMSUM = _declare("cumsum", Fold(_negative_zero, _add))
+_CUMPROD = _declare("cumprod", Fold(lambda _: (1,), _multiply))
 _MIN, _MAX = _declare("min", _extreme_fold(-1)), _declare("max", _extreme_fold(1))
 _PEAK = _declare(
-    "peak", Fold(lambda dtype: (extreme(dtype, 1),), lambda old, new: [values.greater(*new, *old)])
+    "peak",
+    Fold(lambda dtype: (extreme(dtype, 1),), lambda old, new: [values.greater(*new, *old)]),
+    False,
 )
 _NANMIN = _declare("nanmin", _extreme_fold(-1, skips_nan=True))
 _NANMAX = _declare("nanmax", _extreme_fold(1, skips_nan=True))
@@ -195,6 +199,18 @@ def _scan(operation: Operation, x: Expr, axis: int | None, dtype: DTypeLike | No
         x, axis = x if x.ndim == 1 else flatten(x), axis or 0
     parameters = ("axis", normalize_axis_index(axis, x.ndim)), ("dtype", _total_dtype(x, dtype))
     return build(operation, (x,), parameters)
+
+
+def _sums_in_blocks(x: Expr, axis: int, dtype: DType) -> Expr:
+    """Each block is scanned by itself, and then raised by the totals of those before it."""
+    rows, size = moveaxis(x.astype(dtype), axis, -1), thresholds.SCAN_BLOCK
+    *batch, length = rows.shape
+    count, wide = length // size, arithmetic(dtype)
+    blocks = _scan(_CUMSUM, rows[..., : count * size].reshape(*batch, count, size), -1, wide)
+    totals = lazily(cumsum)(blocks[..., -1], -1, wide)
+    later = (blocks[..., 1:, :] + totals[..., :-1, None]).reshape(*batch, (count - 1) * size)
+    rest = _scan(_CUMSUM, rows[..., count * size :], -1, wide) + totals[..., -1:]
+    return moveaxis(concatenate([blocks[..., 0, :], later, rest], -1), -1, axis).astype(dtype)
 
 
 @method
@@ -278,7 +294,12 @@ def all(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
 @reduction
 def cumsum(x: Any, axis: int | None = None, dtype: DTypeLike | None = None) -> Expr:
     """Running sums along an axis, or of the flattened array."""
-    return _scan(_CUMSUM, x, axis, dtype)
+    whole = _scan(_CUMSUM, x, axis, dtype)
+    along = whole.node.keywords["axis"]
+    rows = whole.size // builtins.max(whole.shape[along], 1)
+    if whole.shape[along] < thresholds.LONG_SCAN or not 0 < rows < thresholds.CPU_ENOUGH_ROWS:
+        return whole
+    return _sums_in_blocks(x.reshape(whole.shape), along, whole.dtype)
 
 
 @method
