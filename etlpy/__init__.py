@@ -11,6 +11,7 @@ from etlpy.evaluator.context import *
 from etlpy.evaluator.impl import *
 from etlpy.evaluator.recording import *
 from etlpy.ops import *
+from etlpy.random import *
 
 __version__ = "0.1.0"
 

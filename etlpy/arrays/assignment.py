@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, overload
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from etlpy.arrays.building import PYTHON_NUMBERS, build, shared
 from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value, expression_of
 from etlpy.arrays.foreign import destination_array
+from etlpy.arrays.shapeless import Shapeless, shaped
 from etlpy.arrays.views import has_family, writable
 from etlpy.errors import ShapeError
 from etlpy.evaluator.execution import assign_all, assign_one
@@ -48,9 +50,10 @@ def prepare(
     views, values = [], []
     for target, each in zip(destination, value, strict=True):
         view = target.parts[1][0] if type(target) is Tensor else _view_of(target)
-        is_ready = type(each) is Expr and each.parts[0].dtype is view.node.dtype
+        shape, dtype = view.node.shape, view.node.dtype
+        is_ready = type(each) is Expr and each.parts[0].dtype is dtype
         views.append(view)
-        values.append(each if is_ready else convert(each, view.node.dtype))
+        values.append(each if is_ready else convert(shaped(each, shape, dtype), dtype))
     return views, *_grouped(values)
 
 
@@ -72,6 +75,9 @@ def eval(*expressions: Any) -> Tensor | tuple[Tensor, ...]:
 
 def formula(expression: Any) -> Expr:
     """The expression, reading its tensors afresh at every assignment, as in ETL."""
+    if type(expression) is Shapeless:
+        make = partial(shaped, expression)
+        return Shapeless.of(repr(expression), lambda shape, dtype: formula(make(shape, dtype)))
     value = shared(expression)
     for leaf, label in zip(value.leaves, labels(value.leaves), strict=True):
         if leaf.origin:

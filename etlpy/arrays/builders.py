@@ -12,6 +12,7 @@ from typing import Any
 from etlpy import thresholds
 from etlpy.arrays.building import Adopt, build, cached_compose, shared
 from etlpy.arrays.expression import Expr, Tensor
+from etlpy.arrays.shapeless import Shapeless
 from etlpy.graph.dtypes import is_inexact
 from etlpy.graph.node import Node
 from etlpy.graph.operation import Operation, Parameters
@@ -86,7 +87,8 @@ def binary_builder(
                 if other_time < time:
                     time = other_time
         except KeyError:
-            learn(left, right)
+            if Shapeless not in (type(left), type(right)):
+                learn(left, right)
 
         now = clock.now
         if root is None or time < now:

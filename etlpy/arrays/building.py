@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import inf
 from typing import Any
 
@@ -13,6 +13,7 @@ from etlpy import thresholds
 from etlpy.arrays import transfer
 from etlpy.arrays.expression import LIVE, STALE, Expr, Tensor, expression_of, scalar
 from etlpy.arrays.foreign import axis_labels, check_labels, host_array
+from etlpy.arrays.shapeless import Shapeless, with_shapeless
 from etlpy.graph.dtypes import BOOL, INT32, INT64, DType, is_inexact, part_of
 from etlpy.graph.layout import CPU, RAMP, Layout, Shape
 from etlpy.graph.node import Node, compose, input_node
@@ -38,7 +39,11 @@ cached_compose = lru_cache(thresholds.CACHE_ENTRIES)(compose)
 
 
 def shared(data: Any) -> Expr:
-    return data if isinstance(data, Expr) else _labelled(sharing.wrap(host_array(data)), data)
+    if not isinstance(data, Expr):
+        return _labelled(sharing.wrap(host_array(data)), data)
+    if type(data) is Shapeless:
+        data.require_fresh()
+    return data
 
 
 def operand_of(data: Any) -> Expr:
@@ -89,6 +94,8 @@ def build(
             expression = operand if isinstance(operand, Expr) else _adopted(operand, adopt)
             node, others, bits, time = expression.parts
             if time < clock.now:
+                if type(expression) is Shapeless:
+                    return _around_shapeless(operation, operands, parameters, adopt)
                 expression.refresh()
                 stale = expression if expression.time == STALE else stale
             placement = tuple([slots.setdefault(leaf, len(slots)) for leaf in others])
@@ -118,6 +125,16 @@ def build(
         result = result.eval()
         result.leaf.origin = _OVERSIZED
     return result
+
+
+def _around_shapeless(
+    operation: Operation, operands: Sequence[Any], parameters: Parameters, adopt: Adopt
+) -> Expr:
+    if operation.shape_rule is not broadcast or operation.expand:
+        next(each for each in operands if type(each) is Shapeless).require_fresh()
+    is_ready = (Expr, *PYTHON_NUMBERS)
+    ready = [each if isinstance(each, is_ready) else _adopted(each, adopt) for each in operands]
+    return with_shapeless(operation.name, ready, partial(build, operation, parameters=parameters))
 
 
 def _adopted(data: Any, adopt: Adopt) -> Expr:

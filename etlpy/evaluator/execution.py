@@ -24,7 +24,7 @@ from etlpy.graph.node import Node
 from etlpy.graph.printing import as_formula
 from etlpy.memory.addresses import Array
 from etlpy.memory.history import overlap, record_write
-from etlpy.memory.leaves import Leaf, Memo, View, labels
+from etlpy.memory.leaves import Draw, Leaf, Memo, Scalar, View, labels, redrawn
 
 _RECOMPUTED = (
     "A product is being computed again for another expression, since no value is kept between "
@@ -53,6 +53,8 @@ _cells = _Cells()
 
 def assign_one(root: Node, leaves: tuple[Leaf, ...], destination: View, live: bool = False) -> None:
     """`assign_all` for one destination. The warm path: one look-up and one native call."""
+    if live and Draw in map(type, leaves):
+        leaves = redrawn(leaves, {})
     target = destination.storage
     overlaps: tuple[Overlap, ...] = ()
     plain = destination.writable and target.writable
@@ -83,6 +85,8 @@ def assign_all(
     root: Node, leaves: tuple[Leaf, ...], destinations: Sequence[View], live: bool = False
 ) -> None:
     """Assign each operand of a group. A `live` value is a formula, meant to be repeated."""
+    if live and Draw in map(type, leaves):
+        leaves = redrawn(leaves, {})
     plan = plan_assignment(root, leaves, destinations)
     plain = all(map(_is_writable, destinations)) and all(map(_is_unmirrored, destinations))
     if plan.shortcut and plain and all(map(_is_readable, leaves)) and not open_counters:
@@ -190,6 +194,8 @@ def execute(assignment: Assignment) -> None:
 def _check(plan: Plan, leaves: tuple[Leaf, ...]) -> None:
     # Each run makes its own checks, so a recording leaves them out.
     token = recorded.set(None)
+    # As a formula the condition warns of nothing, but it must not draw other numbers.
+    leaves = tuple(Scalar.of(leaf.argument) if type(leaf) is Draw else leaf for leaf in leaves)
     try:
         for condition, error in plan.checks:
             offenders = evaluate(condition, leaves[: condition.slot_count], live=True).peek()

@@ -11,7 +11,7 @@ from etlpy.counters import open_counters
 from etlpy.evaluator.context import changed, recorded
 from etlpy.evaluator.execution import Assignment, execute
 from etlpy.memory.history import record_write
-from etlpy.memory.leaves import View
+from etlpy.memory.leaves import Draw, Leaf, View, redrawn
 from etlpy.memory.pool import Block, pool_on
 
 __all__ = ["record"]
@@ -25,11 +25,14 @@ class Recording:
     def __init__(self) -> None:
         self._assignments: list[Assignment] | None = None
         self._calls: list[Callable[[], object]] = []
+        # In one call, all the assignments that read a random node see the same new value.
+        self._drawn: dict[Leaf, Leaf] = {}
         self._temporaries: dict[tuple[object, ...], Block] = {}
 
     def __call__(self) -> None:
         if self._assignments is None:
             raise RuntimeError("A recording can be called only after its block has finished.")
+        self._drawn.clear()
         at_home = all(map(_is_readable, self._read)) and all(map(_is_writable, self._written))
         if self._is_local and at_home and not open_counters and recorded.get() is None:
             for destination in self._written:
@@ -38,7 +41,7 @@ class Recording:
                 call()
         else:
             for assignment in self._assignments:
-                execute(assignment)
+                self._repeat(assignment)
 
     def finish(self, assignments: list[Assignment]) -> None:
         self._assignments = assignments
@@ -50,10 +53,13 @@ class Recording:
         for assignment in assignments if self._is_local else ():
             self._calls += self._bound(assignment)
 
+    def _repeat(self, assignment: Assignment) -> None:
+        execute(assignment._replace(leaves=redrawn(assignment.leaves, self._drawn)))
+
     def _bound(self, assignment: Assignment) -> list[Callable[[], object]]:
         plan, _, leaves, destinations = assignment
-        if plan.checks or plan.is_timed:
-            return [partial(execute, assignment)]
+        if plan.checks or plan.is_timed or Draw in map(type, leaves):
+            return [partial(self._repeat, assignment)]
         slots = [each.argument for each in (*leaves, *destinations)]
         for number, node in enumerate(plan.temporaries):
             # A temporary lasts for one assignment, so the next can use it again.

@@ -82,6 +82,20 @@ class Ramp(Scalar):
     name = "index"
 
 
+class Draw(Scalar):
+    """A scalar, such as a random key, that each run of a formula or a recording draws again."""
+
+    __slots__ = ("source",)
+    name = "key"
+    source: Callable[[], int]
+
+    @classmethod
+    def first(cls, source: Callable[[], int]) -> Draw:
+        draw = cls()
+        draw.argument, draw.source = source(), source
+        return draw
+
+
 class Memo(Leaf):
     """Lets an operation remember what it has been computed for, and warned of."""
 
@@ -172,6 +186,14 @@ def _derivation(
     layout = node.layout
     offset, view = viewed_skeleton(layout.shape, layout.strides, transform, arguments)
     return offset, (view.shape, view.strides, layout.dtype, layout.device), view.flags.writeable
+
+
+def redrawn(leaves: Sequence[Leaf], drawn: dict[Leaf, Leaf]) -> tuple[Leaf, ...]:
+    """The leaves with a new value for each draw, unless `drawn` already has one."""
+    for leaf in leaves:
+        if type(leaf) is Draw and leaf not in drawn:
+            drawn[leaf] = Draw.first(leaf.source)
+    return tuple(drawn.get(leaf, leaf) for leaf in leaves)
 
 
 def labels(leaves: Sequence[Leaf]) -> list[str]:

@@ -15,6 +15,7 @@ from etlpy.arrays import transfer
 from etlpy.arrays.building import build, by_value, shared
 from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value, at_once, scalar
 from etlpy.arrays.foreign import host_array
+from etlpy.arrays.shapeless import shaped
 from etlpy.arrays.views import tensor_view, viewed, writable
 from etlpy.evaluator.context import recorded
 from etlpy.evaluator.execution import assign_one
@@ -147,7 +148,7 @@ def _set_item(target: Expr, key: Any, value: Any) -> None:
         target = tensor_view(target, select, parts)
     view = target.parts[1][0]
     if type(value) is not Expr:
-        value = assigned_value(value, target.dtype)
+        value = assigned_value(shaped(value, target.shape, target.dtype), target.dtype)
         # After `t[key] += x`, Python assigns the view to itself.
         if isinstance(value, Tensor) and view.writable and view.is_same(value.leaf):
             return
