@@ -5,7 +5,7 @@ alternates, while the others are stopped by a signal so that their idle threads 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -51,13 +51,12 @@ class Race:
                 self.heats[twin.name] = self.heat(twin)
         return with_best_peers(self.heats[case.name], [self.heats[twin.name] for twin in twins])
 
-    def heat(self, case: Case) -> Result:
+    def heat(self, case: Case, prepare: Callable[..., int | None] = worker.prepare) -> Result:
         # etlpy takes no part in setting the limits that it is held to.
         names = [name for name in self.processes if (name, case.group) != ("etlpy", "limit")]
         outcomes = {name: Outcome() for name in names}
         preparing = {
-            name: self.processes[name].submit(worker.prepare, name, self.device, case)
-            for name in names
+            name: self.processes[name].submit(prepare, name, self.device, case) for name in names
         }
         ready = []
         for name, future in preparing.items():

@@ -36,7 +36,8 @@ def reference_block(counter, key):
 
 
 def reference_words(seed, count):
-    key = int(np.random.default_rng(seed).integers(2**64, dtype=np.uint64))
+    first, second = np.random.default_rng(seed).bit_generator.random_raw(2)
+    key = int(first ^ second << 32)
     blocks = (reference_block((n, 0, 0, 0), (key % 2**32, key >> 32)) for n in range(count // 4))
     return np.array([*blocks], np.uint32).ravel()
 

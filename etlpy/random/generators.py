@@ -7,12 +7,14 @@ meets, and `rng=`: a seed or a NumPy generator. It has one value, however often 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import chain, count
 from math import isfinite, prod
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from etlpy import thresholds
 from etlpy.arrays.building import build
 from etlpy.arrays.creation import ShapeLike
 from etlpy.arrays.expression import LIVE, Expr, expression_of
@@ -34,7 +36,7 @@ from etlpy.graph.layout import Shape
 from etlpy.graph.node import scalar_node
 from etlpy.graph.operation import Operation
 from etlpy.memory.leaves import Draw
-from etlpy.ops.comparison import minimum, where
+from etlpy.ops.comparison import minimum
 from etlpy.ops.statistics import converted
 from etlpy.random.distributions import positions, random
 from etlpy.random.keys import Source, key_from
@@ -70,13 +72,12 @@ def uniform_generator(
     def make(shape: Shape, dtype: DType) -> Expr:
         if not is_float(dtype):
             return _integers(key, low, high, shape, dtype)
-        first, last = np.array([low, high]).astype(dtype)
-        if not np.isfinite(first) or not np.isfinite(last):
-            raise OverflowError(f"uniform_generator: {low} to {high} does not fit {dtype}.")
         unit = random(key, "uniform", shape, arithmetic(dtype))
+        if (low, high, dtype) == (0, 1, unit.dtype):
+            return unit
         # Rounding could reach `high`, and the width could overflow.
-        half = unit * (high / 2 - low / 2)
-        return minimum(converted(half + low + half, dtype), np.nextafter(last, first))
+        half = unit * float(high / 2 - low / 2)
+        return minimum(converted(half + float(low) + half, dtype), _highest(low, high, dtype))
 
     return _generator("uniform_generator", make, shape, dtype, takes_integers=True)
 
@@ -158,9 +159,18 @@ def _mask(name: str, p: float, kept: float, shape: Size, dtype: Type, rng: Sourc
 
     def make(shape: Shape, dtype: DType) -> Expr:
         unit = random(key, "uniform", shape, FLOAT32)
-        return where(unit < float(p), dtype.type(0), dtype.type(kept))
+        return converted((unit >= float(p)).astype(dtype) * kept, dtype)
 
     return _generator(name, make, shape, dtype, takes_integers=type(kept) is int)
+
+
+@lru_cache(thresholds.CACHE_ENTRIES)
+def _highest(low: float, high: float, dtype: DType) -> float:
+    with np.errstate(over="ignore"):
+        first, last = np.array([low, high], float).astype(dtype)
+    if not np.isfinite(first) or not np.isfinite(last):
+        raise OverflowError(f"uniform_generator: {low} to {high} does not fit {dtype}.")
+    return float(np.nextafter(last, first))
 
 
 def _scaled_down(bits: Value, span: Value) -> Value:

@@ -46,7 +46,9 @@ def key_from(rng: Source) -> Expr:
 
 
 def _key(rng: Source) -> int:
-    return int(generator_of(rng).integers(2**64, dtype=np.uint64))
+    # Some of NumPy's engines give only 32 bits at a time.
+    draw = generator_of(rng).bit_generator.random_raw
+    return (draw() ^ draw() << 32) % 2**64
 
 
 def _before_fork() -> None:
