@@ -21,18 +21,13 @@ def decoded(item):
     return np.array(data, item["dtype"]).reshape(item["shape"])
 
 
-def cases():
-    for line, text in enumerate(PATH.read_text().splitlines(), 1):
-        case = json.loads(text)
-        try:
-            function = attrgetter(case["call"])(etl)
-        except AttributeError:
-            continue
-        yield pytest.param(function, case, id=f"{case['call']}-{line}")
+CASES = [json.loads(line) for line in PATH.read_text().splitlines()]
+IDS = [f"{case['call']}-{line}" for line, case in enumerate(CASES, 1)]
 
 
-@pytest.mark.parametrize(("function", "case"), list(cases()))
-def test_case(function, case, impl):
+@pytest.mark.parametrize("case", CASES, ids=IDS)
+def test_case(case, impl):
+    function = attrgetter(case["call"])(etl)
     arguments = [
         etl.array(x) if isinstance(x, np.ndarray) else x for x in map(decoded, case["args"])
     ]

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 Unary: TypeAlias = "Callable[[Any], Expr]"
 Binary: TypeAlias = "Callable[[Any, Any], Expr]"
 Method: TypeAlias = "Callable[..., Expr]"
+InPlace: TypeAlias = "Callable[[Any], None]"
 
 
 class Methods:
@@ -94,5 +95,20 @@ class Methods:
     cumsum: ClassVar[Method]
     cumprod: ClassVar[Method]
     dot: ClassVar[Method]
+    trace: ClassVar[Method]
     take: ClassVar[Method]
     nonzero: ClassVar[Callable[[Any], tuple[Expr, ...]]]
+
+    scale_inplace: ClassVar[Callable[[Any, Any], None]]
+    fflip_inplace: ClassVar[InPlace]
+    deep_fflip_inplace: ClassVar[InPlace]
+    transpose_inplace: ClassVar[InPlace]
+    deep_transpose_inplace: ClassVar[InPlace]
+    fft_inplace: ClassVar[InPlace]
+    ifft_inplace: ClassVar[InPlace]
+    fft2_inplace: ClassVar[InPlace]
+    ifft2_inplace: ClassVar[InPlace]
+    fft_many_inplace: ClassVar[InPlace]
+    ifft_many_inplace: ClassVar[InPlace]
+    fft2_many_inplace: ClassVar[InPlace]
+    ifft2_many_inplace: ClassVar[InPlace]

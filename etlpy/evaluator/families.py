@@ -14,7 +14,7 @@ from etlpy.graph.dtypes import FLOAT32, DType, part_of
 from etlpy.graph.layout import CPU, Layout
 from etlpy.graph.node import Node
 from etlpy.targets.cpu import attention as cpu_attention
-from etlpy.targets.cpu import blas, contractions, host, patches, ufuncs
+from etlpy.targets.cpu import blas, calls, contractions, host, patches, ufuncs
 from etlpy.targets.cpu import maps as cpu_maps
 from etlpy.targets.cpu import rows as cpu_rows
 from etlpy.targets.cpu import scatters as cpu_scatters
@@ -163,6 +163,8 @@ FAMILIES: dict[str, tuple[Candidate, ...]] = {
     "pool": _own(cuda_windows.lower, cpu_windows.lower, fuses=True),
     "embedding": _own(cuda_scatters.lower, cpu_scatters.lower, fuses=False),
     "attention": _own(cuda_attention.lower, cpu_attention.lower, fuses=True),
+    "fft": (Candidate(Impl.FFT, calls.lower, accepts=calls.is_aligned),),
+    "linalg": (Candidate(Impl.BLAS, calls.lower, accepts=calls.is_aligned),),
 }
 
 

@@ -22,6 +22,7 @@ from etlpy.evaluator.selection import Choice
 from etlpy.graph.affine import combine, flattened, variable, variables
 from etlpy.graph.node import Node, walk
 from etlpy.graph.structural import CONCATENATE, RESHAPE
+from etlpy.targets.cpu.calls import Call
 
 Use = tuple[Region, Read]
 
@@ -55,8 +56,8 @@ class Partition:
             self._place(node)
 
     def _measure(self, node: Node) -> None:
-        # Reductions and contractions are never computed twice, nor then is what lies beneath them.
-        is_once = node.operation.nests or node.operation.fold
+        # These are never computed twice, nor then is what lies beneath them.
+        is_once = node.operation.nests or node.operation.fold or isinstance(node.operation, Call)
         beneath = sum(self._costs.get(operand, 0) for operand in node.operands)
         self._costs[node] = 0 if is_once else node.operation.cost + beneath
         lengths = [
@@ -70,7 +71,7 @@ class Partition:
             self._row_lengths[node] = (
                 0 if is_second_half else node.operands[0].size // (node.size or 1)
             )
-        elif lengths:
+        elif lengths and not isinstance(node.operation, Call):
             self._row_lengths[node] = min(lengths)
 
     def _add_use(self, region: Region, read: Read) -> None:
@@ -88,6 +89,7 @@ class Partition:
                 region.choice = self._choices[node]
             if node.operation.nests:
                 region.product = read
+            if node.operation.nests or isinstance(node.operation, Call):
                 self.read_whole.update(map(beneath_views, node.operands))
                 continue
             if not self._choices[node].candidate.fuses:

@@ -125,7 +125,9 @@ def plan_for(
     serial = settings.serial or "serial" in hints.flags
     parallel = False if serial else settings.parallel or "parallel" in hints.flags or None
     schedules = (Schedule(partition, outputs, choose_copy, parallel, overlaps, c) for c in Caution)
-    schedule = next(schedule for schedule in schedules if schedule.reads_before_writing)
+    schedule = next(
+        each for each in schedules if each.reads_before_writing and each.fails_before_writing
+    )
 
     checks = [check for node in nodes for check in node.operation.checks(node)]
     devices = homes | {step.device for step in schedule.steps}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from etlpy.codegen.contraction import Contraction, as_result
-from etlpy.codegen.program import Program
+from etlpy.codegen.program import Instruction, Program
 from etlpy.codegen.work import Pieces, Routine, Work
 from etlpy.evaluator.aliases import beneath_views, layout_of
 from etlpy.evaluator.fusion import Partition
@@ -20,6 +20,7 @@ from etlpy.graph.layout import Layout
 from etlpy.graph.node import Node, postorder
 from etlpy.graph.structural import memory_order
 from etlpy.memoising import memoised
+from etlpy.targets.cpu.calls import Call
 from etlpy.targets.cpu.routine import CpuPieces, CpuRoutine
 
 # The slot of a leaf, the slot of a destination that it shares memory with, and whether they are
@@ -44,6 +45,10 @@ class Step:
     @memoised
     def device(self) -> str:
         return self.impl.device
+
+    @property
+    def may_fail(self) -> bool:
+        return any(isinstance(n.operation, Call) and n.operation.may_fail for n in self.nodes)
 
     def source(self) -> str:
         """The generated code, as LLVM IR."""
@@ -112,6 +117,17 @@ class Schedule:
                 written |= writing
         return True
 
+    @property
+    def fails_before_writing(self) -> bool:
+        """Whether a step that raises would leave every destination as it was."""
+        written = False
+        for step in self.steps:
+            # A step's own writes count: the other device's copy is given up before it starts.
+            written |= min(step.writes) < self._first_temporary
+            if written and step.may_fail:
+                return False
+        return True
+
     def _compute(self, output: Region, targets: Sequence[Buffer]) -> None:
         """Buffers pass from readers down to operands, and steps then follow in reverse."""
         self._drafts[output] = _Draft(targets)
@@ -128,6 +144,10 @@ class Schedule:
         return draft.needs
 
     def _lower(self, region: Region, targets: Sequence[Buffer]) -> None:
+        if any(isinstance(member.operation, Call) for member in region.members):
+            (node,), (target,) = region.members, targets
+            self._draft.steps.append(self._step(region.choice, (node,), [self._call(node, target)]))
+            return
         if guest := self._guest(region, targets):
             self._house(guest, targets[0])
             self._draft.needs.append(self._partition.stored[guest])
@@ -150,6 +170,15 @@ class Schedule:
                 for contraction in Contraction.boxes_of(product, layouts)
             ]
         self._draft.steps.append(self._step(region.choice, region.members_in_order(), pieces))
+
+    def _call(self, node: Node, target: Buffer) -> Piece:
+        operands = list(map(self._buffer, node.operands))
+        slots, layouts = zip(*operands, strict=True)
+        numbers = tuple(range(len(operands)))
+        instruction = Instruction(node.operation, numbers, node.signature, node.parameters)
+        program = Program((instruction,), (len(operands),))
+        work = Work(program, (target.layout,), layouts, (target.slot, *slots))
+        return Piece(work, {slot for slot, layout in operands if layout != target.layout})
 
     def _guest(self, region: Region, targets: Sequence[Buffer]) -> Node | None:
         """A stored operand that can be computed in the target, and finished there in place."""

@@ -74,6 +74,9 @@ class Selector:
         return Choice(default, f"{reason}; forcing {name} is impossible")
 
     def _default(self, node: Node, family: str) -> Choice:
+        if not any(each.impl.device == self.device for each in FAMILIES[family]):
+            reason = f"{family} has no member for the GPU, so it runs on the host"
+            return Choice(FAMILIES[family][0], reason)
         passed_over: list[str] = []
         for candidate in FAMILIES[family]:
             if candidate.impl.device == self.device:

@@ -2,6 +2,7 @@
 
 from etlpy.ops import overrides as overrides
 from etlpy.ops.activations import *
+from etlpy.ops.algebra import *
 from etlpy.ops.arithmetic import *
 from etlpy.ops.attention import *
 from etlpy.ops.bias import *
@@ -15,18 +16,23 @@ from etlpy.ops.einstein import *
 from etlpy.ops.embeddings import *
 from etlpy.ops.exponentials import *
 from etlpy.ops.floating import *
+from etlpy.ops.fourier import *
 from etlpy.ops.hints import *
+from etlpy.ops.in_place import *
 from etlpy.ops.indexing import *
 from etlpy.ops.joining import *
 from etlpy.ops.normalisation import *
 from etlpy.ops.optimizer import *
 from etlpy.ops.pooling import *
 from etlpy.ops.powers import *
+from etlpy.ops.predicates import *
 from etlpy.ops.products import *
 from etlpy.ops.rearrangements import *
 from etlpy.ops.reductions import *
 from etlpy.ops.rounding import *
+from etlpy.ops.special_matrices import *
 from etlpy.ops.statistics import *
 from etlpy.ops.summaries import *
+from etlpy.ops.text import *
 from etlpy.ops.trigonometry import *
 from etlpy.ops.views import *

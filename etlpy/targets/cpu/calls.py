@@ -1,0 +1,69 @@
+"""Operations that a library computes on the host, from whole arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from operator import call
+from typing import Any, NamedTuple
+
+from etlpy.codegen.work import LibraryCall, Work
+from etlpy.graph.dtypes import DType
+from etlpy.graph.layout import Layout
+from etlpy.graph.operation import Operation
+from etlpy.memory.addresses import Array, array_at
+
+# A loop meets the same few addresses again, and making an array takes as long as a small call.
+_KNOWN_ADDRESSES = 8
+
+
+class Function(NamedTuple):
+    name: str
+    compute: Callable[..., object]
+    """Takes the result, then the operands. An operand may be the result itself."""
+    threads: int = 1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Call(Operation):
+    """Its operands are in memory before it runs, and it shares its step with nothing."""
+
+    function_for: Callable[[Work], Function]
+    may_fail: bool = False
+    """Whether it raises on bad data, and so must run before a destination is written."""
+    has_memo: bool = True
+
+
+def copying(function: Callable[..., Any]) -> Callable[..., None]:
+    """For a function that returns its result."""
+
+    def compute(result: Array, *operands: Array) -> None:
+        result[...] = function(*operands)
+
+    return compute
+
+
+def is_aligned(layout: Layout) -> bool:
+    return layout.element_alignment >= layout.dtype.alignment
+
+
+def lower(work: Work) -> LibraryCall:
+    ((operation, _, signature, _),) = work.program.instructions
+    assert isinstance(operation, Call)
+    name, compute, threads = operation.function_for(work)
+    arrays = list(map(_array_maker, work.operands, (signature[-1], *signature[:-1])))
+
+    def run(addresses: Sequence[Any]) -> None:
+        compute(*map(call, arrays, addresses))
+
+    return LibraryCall(name, lambda: run, threads)
+
+
+def _array_maker(layout: Layout, dtype: DType) -> Callable[[int], Array]:
+    in_place = lru_cache(_KNOWN_ADDRESSES)(
+        lambda address: array_at(address + layout.offset, layout)
+    )
+    if layout.dtype == dtype and is_aligned(layout):
+        return in_place
+    return lambda address: in_place(address).astype(dtype)

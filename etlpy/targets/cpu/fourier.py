@@ -1,0 +1,53 @@
+"""Fourier transforms: SciPy's, which can use threads, or NumPy's where SciPy is missing."""
+
+from __future__ import annotations
+
+from functools import cache, partial
+from importlib import import_module
+from math import log2, prod
+from typing import Any
+
+import numpy as np
+
+from etlpy.codegen.work import Work
+from etlpy.memory.addresses import Array
+from etlpy.targets.cpu.calls import Function, copying
+from etlpy.targets.cpu.threads import threads_for
+
+# For each element and each halving of the length.
+_NANOSECONDS = 0.3
+# SciPy's threads sleep between calls, so they need this many times the work that etlpy's do.
+_WAKING_COST = 40
+# What SciPy's binding calls dividing by the length.
+_UNSCALED, _DIVIDED = 0, 2
+
+
+def transform(work: Work, rank: int, forward: bool) -> Function:
+    """The transform over the last `rank` axes."""
+    shape = work.shape
+    axes, name = tuple(range(len(shape) - rank, len(shape))), "fftn" if forward else "ifftn"
+    scipy = installed("scipy.fft")
+    if scipy is None:
+        quiet = np.errstate(all="ignore")(getattr(np.fft, name))
+        return Function(f"numpy.fft.{name}", copying(partial(quiet, axes=axes)))
+
+    nanoseconds = _NANOSECONDS * work.size * log2(prod(shape[-rank:]))
+    # Threads share out whole lines.
+    threads = threads_for(nanoseconds / _WAKING_COST, work.parallel) if len(shape) > 1 else 1
+    # Only this private binding takes a destination, which saves a pass over the result.
+    binding: Any = getattr(installed("scipy.fft._pocketfft.pypocketfft"), "c2c", None)
+    scaling = _UNSCALED if forward else _DIVIDED
+
+    def direct(result: Array, x: Array) -> None:
+        binding(x, axes, forward, scaling, result, threads)
+
+    public = copying(partial(getattr(scipy, name), axes=axes, workers=threads))
+    return Function(f"scipy.fft.{name}", direct if binding else public, threads)
+
+
+@cache
+def installed(module: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        return None
