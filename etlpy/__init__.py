@@ -10,6 +10,8 @@ from etlpy.errors import *
 from etlpy.evaluator.context import *
 from etlpy.evaluator.impl import *
 from etlpy.evaluator.recording import *
+from etlpy.files import *
+from etlpy.matrices import *
 from etlpy.ops import *
 from etlpy.random import *
 

@@ -1,15 +1,23 @@
 """The errors and warnings that NumPy has no type for."""
 
+import importlib
 import os
 import sys
 import warnings
-from types import FrameType
+from types import FrameType, ModuleType
 
-__all__ = ["ShapeError", "StaleError", "DeviceError", "ForcedImplWarning", "RecomputeWarning"]
+__all__ = [
+    *("ShapeError", "StructureError", "StaleError", "DeviceError"),
+    *("ForcedImplWarning", "RecomputeWarning"),
+]
 
 
 class ShapeError(ValueError):
     """The shapes of an operation's operands, or of a value and its destination, disagree."""
+
+
+class StructureError(ValueError):
+    """A write would break the structure of a symmetric, triangular or similar matrix."""
 
 
 class StaleError(RuntimeError):
@@ -36,3 +44,14 @@ def warn(message: str, category: type[Warning]) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def optional_module(name: str, extra: str) -> ModuleType:
+    """Import a dependency that only one of etlpy's extras installs."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise ImportError(
+            f"{name} cannot be imported. Install it with etlpy's {extra} extra: "
+            f'pip install ".[{extra}]".'
+        ) from error

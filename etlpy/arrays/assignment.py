@@ -9,6 +9,7 @@ from typing import Any, overload
 import numpy as np
 
 from etlpy.arrays.building import PYTHON_NUMBERS, build, shared
+from etlpy.arrays.compressed import Compressed
 from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value, expression_of
 from etlpy.arrays.foreign import destination_array
 from etlpy.arrays.shapeless import Shapeless, shaped
@@ -91,7 +92,7 @@ def formula(expression: Any) -> Expr:
 def update(target: Expr, result: Expr, symbol: str) -> Expr:
     """Finish `target symbol= operand`, given `result = target symbol operand`."""
     is_tensor, old, new = isinstance(target, Tensor), target.parts[0], result.parts[0]
-    is_tensor = is_tensor or has_family(target)
+    is_tensor = is_tensor or has_family(target) or isinstance(target, Compressed)
     if not (is_tensor or old.shape):
         # NumPy would have made a scalar, and those are replaced rather than changed.
         return result
@@ -110,6 +111,8 @@ def update(target: Expr, result: Expr, symbol: str) -> Expr:
 
 
 def _view_of(destination: Any) -> View:
+    if isinstance(destination, Compressed):
+        return destination.receiver()
     if isinstance(destination, Expr):
         return writable(destination).leaf
     return sharing.wrap(destination_array(destination))

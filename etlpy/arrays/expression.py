@@ -23,6 +23,7 @@ from etlpy.graph.layout import CPU, CUDA, Shape
 from etlpy.graph.node import SCALAR, Node, renumber, scalar_node, walk
 from etlpy.memory import sharing
 from etlpy.memory.addresses import Array
+from etlpy.memory.guard import Guard
 from etlpy.memory.history import clock, written_since
 from etlpy.memory.leaves import Element, Leaf, Scalar, Total, View, labels
 
@@ -249,7 +250,9 @@ class Expr(Methods):
     def __reduce__(self) -> tuple[Any, ...]:
         """`copy` and `pickle` take the value, and never the addresses in the leaves."""
         tensor = self if isinstance(self, Tensor) else self.eval()
-        return _restored, (tensor.peek().copy("K"), tensor.device, tensor.name)
+        guard = tensor.leaf.storage.guard
+        kept = guard if guard and guard.covers(tensor.leaf) else None
+        return _restored, (tensor.peek().copy("K"), tensor.device, tensor.name, kept)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -300,8 +303,11 @@ class Tensor(Expr):
         self[...] = value
 
     def numpy(self) -> Array:
-        """A NumPy array that shares a CPU tensor's memory, or holds a copy of a CUDA tensor's."""
-        _refuse_while_recording()
+        """A NumPy array that shares a CPU tensor's memory, or holds a copy of a CUDA tensor's.
+
+        Shared with a structured matrix, it is read-only.
+        """
+        refuse_while_recording()
         return sharing.export(self.leaf) if self.device == CPU else self.peek().copy("K")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
@@ -312,13 +318,16 @@ class Tensor(Expr):
     def __dlpack__(self, **options: Any) -> Any:
         if self.device != CPU:
             raise BufferError('Only a CPU tensor is exported through DLPack. Call to("cpu").')
+        if self.leaf.storage.guard and options.get("copy") is None:
+            # Not every consumer heeds the read-only flag.
+            options["copy"] = True
         return self.numpy().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_DEVICES[self.device], 0
 
     def peek(self) -> Array:
-        _refuse_while_recording()
+        refuse_while_recording()
         return self.leaf.peek()
 
     def __repr__(self) -> str:
@@ -361,7 +370,7 @@ def expression_of(node: Node, leaves: tuple[Leaf, ...], mask: int, time: int) ->
     return result
 
 
-def _refuse_while_recording() -> None:
+def refuse_while_recording() -> None:
     if recorded.get() is not None:
         raise RuntimeError(
             "A value cannot be read inside record(), nor used as an index or a mask: calling the "
@@ -369,9 +378,11 @@ def _refuse_while_recording() -> None:
         )
 
 
-def _restored(array: Array, device: str, name: str | None) -> Tensor:
+def _restored(array: Array, device: str, name: str | None, guard: Guard | None) -> Tensor:
     view = transfer.copy_of(array, device)
     view.name = name
+    if guard:
+        view.storage.protect(guard)
     return Tensor(view)
 
 

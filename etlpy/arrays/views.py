@@ -15,6 +15,7 @@ import numpy as np
 
 from etlpy import thresholds
 from etlpy.arrays.building import build
+from etlpy.arrays.compressed import Compressed
 from etlpy.arrays.expression import LIVE, Expr, Tensor, expression_of
 from etlpy.graph.affine import Affine, combine, variable
 from etlpy.graph.layout import Shape
@@ -99,6 +100,8 @@ def writable(expression: Expr) -> Tensor:
     if hasattr(expression, "base"):
         writable(expression.base[0])
     if not isinstance(expression, Tensor):
+        if isinstance(expression, Compressed):
+            raise TypeError("A sparse matrix has no memory to work in. Assign with s[...] = e.")
         if expression.time == LIVE or not expression.shape:
             raise TypeError("A formula or a scalar has no memory to write to. Call eval() first.")
         _materialise(expression, expression)

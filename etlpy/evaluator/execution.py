@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import combinations
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -23,8 +24,10 @@ from etlpy.graph.layout import CUDA
 from etlpy.graph.node import Node
 from etlpy.graph.printing import as_formula
 from etlpy.memory.addresses import Array
+from etlpy.memory.guard import Write
 from etlpy.memory.history import overlap, record_write
 from etlpy.memory.leaves import Draw, Leaf, Memo, Scalar, View, labels, redrawn
+from etlpy.memory.storage import Storage
 
 _RECOMPUTED = (
     "A product is being computed again for another expression, since no value is kept between "
@@ -34,6 +37,7 @@ _DROPS_IMAGINARY = "Casting complex values to real discards the imaginary part. 
 _argument_of, _node_of = attrgetter("argument"), attrgetter("node")
 _storage_of, _is_readable = attrgetter("storage"), attrgetter("storage.readable")
 _is_writable, _is_unmirrored = attrgetter("writable"), attrgetter("storage.writable")
+_guard_of = attrgetter("storage.guard")
 
 
 class Assignment(NamedTuple):
@@ -163,6 +167,36 @@ def _run(
 
 def execute(assignment: Assignment) -> None:
     """The general path, with checks of the data, transfers and counters."""
+    if any(map(_guard_of, assignment.destinations)):
+        _execute_guarded(assignment)
+    else:
+        _execute_steps(assignment)
+    if (recording := recorded.get()) is not None:
+        recording.append(assignment)
+
+
+def _execute_guarded(assignment: Assignment) -> None:
+    """The values wait in drafts until every guard has admitted them."""
+    _, root, leaves, destinations = assignment
+    drafts = [View.allocate(result_node(each.node)) for each in destinations]
+    writes: dict[Storage, list[Write]] = {}
+    for destination, draft in zip(destinations, drafts, strict=True):
+        writes.setdefault(destination.storage, []).append(Write(destination, ..., draft))
+    with _unrecorded():
+        _assign_unguarded(root, leaves, drafts)
+        sequels = [storage.guard.admit(each) for storage, each in writes.items() if storage.guard]
+        for destination, draft in zip(destinations, drafts, strict=True):
+            _assign_unguarded(draft.node, (draft,), (destination,))
+        for sequel in filter(None, sequels):
+            sequel()
+
+
+def _assign_unguarded(root: Node, leaves: tuple[Leaf, ...], destinations: Sequence[View]) -> None:
+    plan = plan_assignment(root, leaves, destinations)
+    _execute_steps(Assignment(plan, root, leaves, destinations))
+
+
+def _execute_steps(assignment: Assignment) -> None:
     plan, root, leaves, destinations = assignment
     if plan.checks:
         _check(plan, leaves)
@@ -184,23 +218,27 @@ def execute(assignment: Assignment) -> None:
         for leaf in slots:
             if leaf.storage.shared:
                 leaf.storage.evict()
-    if (recording := recorded.get()) is not None:
-        recording.append(assignment)
     if plan.is_timed:
         value = root.operands[0] if root.operation.name == "timed" else root
         print(f"timed(=): {as_formula(value, labels(leaves))} took {_time(plan) - started}ns")
 
 
 def _check(plan: Plan, leaves: tuple[Leaf, ...]) -> None:
-    # Each run makes its own checks, so a recording leaves them out.
-    token = recorded.set(None)
     # As a formula the condition warns of nothing, but it must not draw other numbers.
     leaves = tuple(Scalar.of(leaf.argument) if type(leaf) is Draw else leaf for leaf in leaves)
-    try:
+    with _unrecorded():
         for condition, error in plan.checks:
             offenders = evaluate(condition, leaves[: condition.slot_count], live=True).peek()
             if count_nonzero(offenders):
                 raise error(offenders[offenders != 0][0])
+
+
+@contextmanager
+def _unrecorded() -> Iterator[None]:
+    """Each run makes its own checks, so a recording leaves them out."""
+    token = recorded.set(None)
+    try:
+        yield
     finally:
         recorded.reset(token)
 

@@ -71,6 +71,14 @@ def wrap(array: Array) -> View:
         return View(storage, address, node, array.flags.writeable)
 
 
+def adopt(array: Array) -> View:
+    """A view of a new array that nothing else holds, and so is not shared."""
+    address = address_of(array)
+    node = node_for(array.shape, array.strides, array.dtype, CPU, address)
+    low, high = node.layout.span
+    return View(Storage(CPU, address + low, address + high, array), address, node)
+
+
 def export(view: View) -> Array:
     """A NumPy array over a view whose home is the host."""
     storage = view.storage
@@ -79,5 +87,5 @@ def export(view: View) -> Array:
         with _registry.lock:
             _registry.add(storage)
     array = array_at(view.argument, view.node.layout, storage)
-    array.flags.writeable = view.writable
+    array.flags.writeable = view.writable and storage.guard is None
     return array

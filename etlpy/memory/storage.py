@@ -9,6 +9,7 @@ from etlpy.counters import count
 from etlpy.driver import gpu
 from etlpy.graph.layout import CPU, CUDA, FULL_ALIGNMENT
 from etlpy.graph.node import Node
+from etlpy.memory.guard import Guard
 from etlpy.memory.pool import pool_on
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class Storage:
     """
 
     __slots__ = (
-        *("home", "low", "high", "shared", "readable", "writable"),
+        *("home", "low", "high", "shared", "readable", "writable", "guard"),
         *("written", "latest", "writes", "views"),
         *("_owners", "_shifts", "_stale", "_stale_span", "__weakref__"),
     )
@@ -39,6 +40,7 @@ class Storage:
         self.shared = False
         # Whether a kernel at home may use a view's address with no transfer and no change of flags.
         self.readable = self.writable = True
+        self.guard: Guard | None = None
         # When and where it was last written, and the same for earlier writes.
         self.written = 0
         self.latest: Region | None = None
@@ -58,6 +60,10 @@ class Storage:
     def owner(self) -> object:
         """What keeps the home's memory alive."""
         return self._owners[self.home]
+
+    def protect(self, guard: Guard) -> None:
+        """Keep every later write off the warm path, so that `guard` is asked first."""
+        self.guard, self.writable = guard, False
 
     def absorb(self, part: Storage) -> None:
         """Take over the views and the history of a storage that lies within this one."""
@@ -124,7 +130,7 @@ class Storage:
     def _mark(self, stale: str | None) -> None:
         self._stale = stale
         self.readable = self._shifts.get(self.home) == 0 and stale != self.home
-        self.writable = self.readable and len(self._shifts) == 1
+        self.writable = self.readable and len(self._shifts) == 1 and self.guard is None
 
     def _add_mirror(self, device: str) -> None:
         # The mirror keeps the home's alignment, which plans rely on.

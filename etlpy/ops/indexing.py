@@ -21,7 +21,9 @@ from etlpy.evaluator.context import recorded
 from etlpy.evaluator.execution import assign_one
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, Shape
+from etlpy.memory import sharing
 from etlpy.memory.addresses import Array
+from etlpy.memory.guard import Write
 from etlpy.memory.history import clock, record_write
 from etlpy.memory.leaves import Element, Origin
 from etlpy.ops.comparison import where
@@ -52,7 +54,7 @@ def take(x: Any, indices: Any, axis: int | None = None, *, mode: Any = "raise") 
         source = source.reshape(-1) if axis is None or not source.ndim else source
         along = normalize_axis_index(axis or 0, source.ndim)
         return _take(source, {along: array}, along)
-    tensor, (positions,) = _in_memory(source), _on_host((indices,))
+    tensor, (positions,) = _in_memory(source), on_host((indices,))
     return _gathered(np.take(tensor.peek(), positions, axis, mode=mode), tensor.device)
 
 
@@ -81,7 +83,7 @@ def _get_item(source: Expr, key: Any) -> Expr:
         if (lazy := _taken(source, key if type(key) is tuple else (key,))) is not None:
             return lazy
         tensor = _in_memory(source)
-        return _gathered(tensor.peek()[_on_host(key)], tensor.device)
+        return _gathered(tensor.peek()[on_host(key)], tensor.device)
     view = (
         tensor_view(source, select, parts)
         if type(source) is Tensor
@@ -202,18 +204,24 @@ def _gathered(elements: Any, device: str) -> Tensor:
 
 def _scatter(target: Tensor, key: Any, value: Any) -> None:
     elements = assigned_value(value, target.dtype)
-    if getattr(key, "dtype", None) == np.bool_ and key.shape == target.shape and not elements.shape:
+    view, guard = target.leaf, target.leaf.storage.guard
+    is_mask = getattr(key, "dtype", None) == np.bool_ and key.shape == target.shape
+    # A guard must know which elements are written, and `where` would write them all.
+    if is_mask and not elements.shape and guard is None:
         target[...] = where(key, elements.astype(target.dtype), target)
         return
-    positions, values, view = _on_host(key), np.array(elements), target.leaf
+    positions, values = on_host(key), np.array(elements)
     if not view.writable:
         raise ValueError(f"assign: the destination of shape {target.shape} is read-only.")
+    sequel = guard.admit([Write(view, positions, sharing.wrap(values))]) if guard else None
     view.storage.read(CPU)
     # NumPy checks the indices and the shapes before it writes.
     target.peek()[positions] = values
     written = view.derive(select, _enclosing_box(positions, target.shape))
     written.write(CPU)
     record_write(written)
+    if sequel:
+        sequel()
 
 
 def _enclosing_box(key: tuple[Any, ...], shape: Shape) -> tuple[_Slice, ...]:
@@ -231,7 +239,7 @@ def _enclosing_box(key: tuple[Any, ...], shape: Shape) -> tuple[_Slice, ...]:
     return tuple(box)
 
 
-def _on_host(key: Any) -> tuple[Any, ...]:
+def on_host(key: Any) -> tuple[Any, ...]:
     parts = key if isinstance(key, tuple) else (key,)
     arrays = (part.peek() if isinstance(part, Expr) else part for part in parts)
     return tuple(host_array(part) if isinstance(part, np.ndarray) else part for part in arrays)

@@ -9,7 +9,9 @@ import numpy as np
 
 from etlpy.arrays.builders import binary_builder
 from etlpy.arrays.building import Adopt, shared
+from etlpy.arrays.compressed import Compressed
 from etlpy.arrays.expression import Expr, at_once
+from etlpy.arrays.foreign import host_array
 from etlpy.codegen.value import Value, multiply_add
 from etlpy.errors import ShapeError
 from etlpy.graph.affine import broadcast_index
@@ -81,10 +83,23 @@ _MATMUL = _product("matmul", like(np.matmul), _matmul_shape, symbol="@")
 _BATCH_MATMUL = _product("batch_matmul", like(np.matmul), _batch_matmul_shape, exact_shape=True)
 
 
+def _sparse_product(*operands: Any) -> Expr:
+    a, b = [shared(each) if isinstance(each, Expr) else host_array(each) for each in operands]
+    try:
+        _matmul_shape(a.shape, b.shape)
+    except ShapeError as error:
+        raise ShapeError(f"matmul: {error}") from None
+    sparse = a if isinstance(a, Compressed) else b
+    assert isinstance(sparse, Compressed)
+    return sparse.product(a, b)
+
+
 def _matmul_builder(adopt: Adopt = shared) -> Callable[[Any, Any], Expr]:
     build_product = binary_builder(_MATMUL, (), adopt)
 
     def multiply(a: Any, b: Any) -> Expr:
+        if isinstance(a, Compressed) or isinstance(b, Compressed):
+            return _sparse_product(a, b)
         product = build_product(a, b)
         # The product of two vectors is a reduction to a scalar.
         return product if product.parts[0].shape else at_once(product, Total)

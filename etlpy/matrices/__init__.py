@@ -1,0 +1,4 @@
+"""Matrices that keep a structure, and sparse ones."""
+
+from etlpy.matrices.adapters import *
+from etlpy.matrices.sparse import *
