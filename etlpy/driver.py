@@ -22,6 +22,9 @@ INSTALL_HINT = (
 
 
 class Driver:
+    stream = 0
+    """The handle of the stream that work is queued on."""
+
     def __init__(self) -> None:
         from cuda.bindings import driver
 

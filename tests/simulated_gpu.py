@@ -65,6 +65,7 @@ class SimulatedEmitter(CudaEmitter, StrictMemory):
 class SimulatedDriver:
     memory_bytes = 1 << 30
     compute_capability = (9, 0)
+    stream = 0
 
     def enter_thread(self):
         pass
