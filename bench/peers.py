@@ -14,7 +14,7 @@ import numpy as np
 
 from bench import shortcuts, tracing
 from bench.case import Array, Case, Shape, Unsupported
-from bench.cases import LAYERS, images
+from bench.cases import LAYERS, LIBRARY, images
 from bench.layers import in_numpy, vocabulary
 from bench.namespace import namespace, torch_namespace, writing_into
 from bench.shortcuts import Shortcuts
@@ -66,7 +66,7 @@ class Etlpy(Peer):
         return etl.array(array, device="cuda") if self.device == "cuda" else etl.asarray(array)
 
     def download(self, result: Array) -> np.ndarray:
-        return result.numpy()
+        return np.asarray(result) if isinstance(result, bool) else result.numpy()
 
     def adopt_destination(self, blank: np.ndarray) -> Array:
         return self.library.empty(blank.shape, dtype=blank.dtype, device=self.device)
@@ -85,8 +85,8 @@ class Etlpy(Peer):
 
         if case.outputs > 1:
             return update
-        # A reduction to a scalar is computed at once, so users never assign it.
-        return assign if case.shape else lambda: formula(*arguments)
+        # A reduction to a scalar is computed at once, so users never assign it. Nor a utility.
+        return assign if case.shape and case.group != "utility" else lambda: formula(*arguments)
 
     def wait(self, result: Array) -> None:
         if self.device == "cuda":
@@ -119,6 +119,8 @@ class Numpy(Peer):
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
         if case.memory_format:
             raise Unsupported  # it has no pooling or convolution of its own
+        if case.group in LIBRARY:
+            return eager(case, import_module("bench.spellings"), y, operands, {})
         threads = len(os.sched_getaffinity(0))
         pool = ThreadPoolExecutor(threads)
 

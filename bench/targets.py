@@ -114,6 +114,10 @@ TARGETS: dict[str, list[tuple[str, str, Callable[[list[Result]], Finding]]]] = {
         ("large", "none below 0.95x", partial(near_peak, least=0.95)),
         ("thin", *HALF_AGAIN),
         ("attention", *HALF_AGAIN),
+        ("transform", "at least 0.95x SciPy", partial(worst_speedup, least=0.95)),
+        ("lapack", "at least 0.95x NumPy", partial(worst_speedup, least=0.95)),
+        ("predicate", "none below 1x", partial(worst_speedup, least=1)),
+        ("utility", "none below 1x", partial(worst_speedup, least=1)),
     ],
     "cuda": [
         ("bandwidth", "at least 95% of a copy", partial(worst_share, least=0.95)),

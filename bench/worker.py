@@ -11,7 +11,8 @@ from time import perf_counter, process_time, sleep
 
 import numpy as np
 
-from bench.case import TO_NCHW, TO_NHWC, Array, Case
+from bench.case import TO_NCHW, TO_NHWC, Array, Case, Unsupported
+from bench.cases import LIBRARY
 from bench.operands import aligned, aligned_copy, random_operands
 from bench.oracle import check
 from bench.peers import PEERS, Call, Peer
@@ -88,6 +89,8 @@ def prepare(name: str, device: str, case: Case, checked: bool = True) -> int | N
     global job
     job = None  # frees the last case's arrays
     ctypes.CDLL(None).malloc_trim(0)  # or the heaps of all peers together could fill memory
+    if case.group in LIBRARY and name not in ("etlpy", "numpy"):
+        raise Unsupported  # these are held to the direct call, not to other libraries
     peer = load(name, device)
     y, operands = upload(peer, case)
     job = Job(peer, peer.bind(case, y, operands))

@@ -33,7 +33,7 @@ SMALL_CASES = [
     *{
         case.formula: case
         for case in sorted(cases.timed_cases("cpu"), key=lambda case: -case.traffic)
-        if case.group in cases.SUITES["breadth"]
+        if case.group in cases.SUITES["breadth"] + cases.SUITES["library"]
     }.values(),
 ]
 IMAGES = (2, 4, 9, 8)  # which the strides below do not divide

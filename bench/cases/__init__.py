@@ -11,6 +11,7 @@ from bench.cases import (
     dtypes,
     images,
     layers,
+    library,
     lone,
     products,
     reductions,
@@ -22,7 +23,7 @@ from bench.cases import (
 
 MODULES = (
     *(chains, products, transcendentals, dtypes, stencils, strided, reductions, rowwise, lone),
-    *(layers, images, dense, convolutions, attention),
+    *(layers, images, dense, convolutions, attention, library),
 )
 CORE = {
     "elementwise": "Chains and bias + relu, 4k to 1M elements",
@@ -47,8 +48,19 @@ LAYERS = {
     "thin": "Small-channel and depthwise convolutions",
     "attention": "Attention",
 }
-SUBJECTS = CORE | BREADTH | LAYERS
-SUITES = {"core": [*CORE, "compile"], "breadth": [*BREADTH], "layers": [*LAYERS]}
+LIBRARY = {
+    "transform": "Fourier transforms",
+    "lapack": "Inverses, solutions and determinants",
+    "predicate": "Predicates",
+    "utility": "In-place utilities",
+}
+SUBJECTS = CORE | BREADTH | LAYERS | LIBRARY
+SUITES = {
+    "core": [*CORE, "compile"],
+    "breadth": [*BREADTH],
+    "layers": [*LAYERS],
+    "library": [*LIBRARY],
+}
 
 
 def copy(xp: Any, x: Array) -> Array:
