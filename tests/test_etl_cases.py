@@ -25,14 +25,24 @@ CASES = [json.loads(line) for line in PATH.read_text().splitlines()]
 IDS = [f"{case['call']}-{line}" for line, case in enumerate(CASES, 1)]
 
 
-@pytest.mark.parametrize("case", CASES, ids=IDS)
-def test_case(case, impl):
+def check(case, order):
     function = attrgetter(case["call"])(etl)
     arguments = [
-        etl.array(x) if isinstance(x, np.ndarray) else x for x in map(decoded, case["args"])
+        etl.array(x.copy(order)) if isinstance(x, np.ndarray) else x
+        for x in map(decoded, case["args"])
     ]
     result = function(*arguments, **{name: decoded(x) for name, x in case["kwargs"].items()})
     expected = np.asarray(decoded(case["expect"]))
     actual = np.array([*map(float, result)] if isinstance(result, tuple) else result)
     assert actual.shape == expected.shape
     np.testing.assert_allclose(actual, expected, rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize("case", CASES, ids=IDS)
+def test_case(case, impl):
+    check(case, "C")
+
+
+@pytest.mark.parametrize("case", CASES, ids=IDS)
+def test_case_on_column_major_tensors(case):
+    check(case, "F")

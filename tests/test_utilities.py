@@ -61,6 +61,15 @@ def test_other_dtypes_and_devices(dtype, device):
     assert not any(holds(x) for holds in predicates)
 
 
+def test_a_large_matrix_and_its_mirror_image(device):
+    a = sample((130, 130), "complex64")
+    for holds, matrix in ((etl.is_symmetric, a + a.T), (etl.is_hermitian, a + a.T.conj())):
+        x = etl.array(matrix, device=device)
+        assert holds(x)
+        x[129, 64] += 1
+        assert not holds(x)
+
+
 def test_only_a_square_matrix_has_a_structure():
     names = [*STRUCTURES][:-2] + ["is_hermitian", "is_triangular", "is_permutation_matrix"]
     for name, shape in product(names, [(), (1,), (2, 3), (2, 2, 2)]):

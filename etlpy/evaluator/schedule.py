@@ -48,7 +48,7 @@ class Step:
 
     @property
     def may_fail(self) -> bool:
-        return any(isinstance(n.operation, Call) and n.operation.may_fail for n in self.nodes)
+        return any(map(_may_fail, self.nodes))
 
     def source(self) -> str:
         """The generated code, as LLVM IR."""
@@ -122,10 +122,9 @@ class Schedule:
         """Whether a step that raises would leave every destination as it was."""
         written = False
         for step in self.steps:
-            # A step's own writes count: the other device's copy is given up before it starts.
-            written |= min(step.writes) < self._first_temporary
             if written and step.may_fail:
                 return False
+            written |= min(step.writes) < self._first_temporary
         return True
 
     def _compute(self, output: Region, targets: Sequence[Buffer]) -> None:
@@ -173,9 +172,12 @@ class Schedule:
 
     def _call(self, node: Node, target: Buffer) -> Piece:
         operands = list(map(self._buffer, node.operands))
-        slots, layouts = zip(*operands, strict=True)
         numbers = tuple(range(len(operands)))
         instruction = Instruction(node.operation, numbers, node.signature, node.parameters)
+        if _may_fail(node) and target.slot < self._first_temporary:
+            # A write alone would give up the GPU's copy without fetching it.
+            operands.append(target)
+        slots, layouts = zip(*operands, strict=True)
         program = Program((instruction,), (len(operands),))
         work = Work(program, (target.layout,), layouts, (target.slot, *slots))
         return Piece(work, {slot for slot, layout in operands if layout != target.layout})
@@ -282,6 +284,10 @@ class Schedule:
             routine = joined([routine, *others], picks)
         scattered = frozenset(slot for piece in pieces for slot in piece.scattered)
         return Step(choice.candidate.impl, choice.reason, nodes, routine, writes, reads, scattered)
+
+
+def _may_fail(node: Node) -> bool:
+    return isinstance(node.operation, Call) and node.operation.may_fail
 
 
 def _can_write(region: Region, layout: Layout) -> bool:

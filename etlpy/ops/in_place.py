@@ -21,9 +21,8 @@ from etlpy.memory.addresses import Array
 from etlpy.ops import fourier
 from etlpy.ops.comparison import greater, where
 from etlpy.ops.declare import method
-from etlpy.ops.rearrangements import fflip, of_rank
+from etlpy.ops.rearrangements import of_rank
 from etlpy.ops.statistics import converted
-from etlpy.ops.views import flip
 
 __all__ = [
     *("binarize", "normalize_flat", "normalize_sub"),
@@ -145,16 +144,16 @@ def scale_inplace(x: Expr, factor: Any) -> None:
 
 @method
 def fflip_inplace(x: Expr) -> None:
-    """`x[...] = fflip(x)`."""
-    target = _destination(x)
-    target[...] = fflip(target)
+    """Reverse both axes of a matrix. As in ETL, a vector stays as it is."""
+    if of_rank("fflip_inplace", x, 1, 2).ndim == 2:
+        deep_fflip_inplace(x)
 
 
 @method
 def deep_fflip_inplace(x: Expr) -> None:
     """Reverse the last two axes."""
     target = _of_matrices("deep_fflip_inplace", x)
-    target[...] = flip(target, (-2, -1))
+    target[...] = target[..., ::-1, ::-1]
 
 
 @method

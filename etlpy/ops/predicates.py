@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from etlpy import thresholds
 from etlpy.arrays.building import ramp, shared
 from etlpy.arrays.composites import composite
+from etlpy.arrays.creation import asarray
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.arrays.remembering import remembered
 from etlpy.graph.dtypes import INT32, arithmetic, part_of
@@ -110,13 +112,13 @@ def is_uniform(x: Expr) -> Expr:
 @_everywhere(is_square)
 def is_symmetric(x: Expr) -> Expr:
     """Whether it is a matrix equal to its transpose."""
-    return x == x.T
+    return _tiled(x == x.T)
 
 
 @_everywhere(lambda x: is_square(x) and is_complex_matrix(x))
 def is_hermitian(x: Expr) -> Expr:
     """Whether it is a matrix of a complex dtype, equal to its conjugate transpose."""
-    return x == x.T.conj()
+    return _tiled(x == x.T.conj())
 
 
 @_everywhere(is_square)
@@ -163,8 +165,9 @@ def is_uni_upper_triangular(x: Expr) -> Expr:
 
 def is_triangular(x: Any) -> bool:
     """Whether it is lower or upper triangular."""
-    source = shared(x)
-    return is_lower_triangular(source) or is_upper_triangular(source)
+    # It may be read twice, so an expression is computed first.
+    matrix = asarray(x)
+    return is_lower_triangular(matrix) or is_upper_triangular(matrix)
 
 
 @_everywhere(is_square)
@@ -173,6 +176,11 @@ def is_permutation_matrix(x: Expr) -> Expr:
     # Any other number counts as two ones.
     ones = where(x == 1, np.int32(1), (x != 0) * np.int32(2))
     return (ones.sum(0, INT32) == 1) & (ones.sum(1, INT32) == 1)
+
+
+def _tiled(comparison: Expr) -> Expr:
+    """An element-wise pass reads a transposed operand in tiles, and a reduction does not."""
+    return comparison.eval() if comparison.size >= thresholds.STORED_ELEMENTS else comparison
 
 
 def _on_diagonal(x: Expr) -> Expr:

@@ -31,7 +31,7 @@ class Call(Operation):
 
     function_for: Callable[[Work], Function]
     may_fail: bool = False
-    """Whether it raises on bad data, and so must run before a destination is written."""
+    """Whether bad data makes it raise, which it must do before it writes."""
     has_memo: bool = True
 
 
