@@ -85,3 +85,57 @@ def test_indices_that_do_not_fit_together_or_in_an_empty_axis():
         etl.ones((3, 3))[[0, 1], [0, 1, 2]]
     with pytest.raises(IndexError, match=r"\(0, 3\)"):
         etl.ones((0, 3))[etl.array([0])]
+
+
+MASK = sample((4, 5)) > 0
+MASKS = [MASK, MASK[:, 0], (..., MASK[0, [0] * 20 + [1]]), (slice(None), MASK[0], 2), MASK & False]
+
+
+def on_device(key):
+    parts = key if isinstance(key, tuple) else (key,)
+    return tuple(etl.array(p, device="cuda") if isinstance(p, np.ndarray) else p for p in parts)
+
+
+@pytest.mark.parametrize("key", [*KEYS, *MASKS], ids=range(len(KEYS) + len(MASKS)))
+def test_on_the_gpu_masks_and_writes_download_no_array(key, gpu):
+    x = sample((4, 5, 21))
+    values = np.arange(x[key].size, dtype="int32").reshape(x[key].shape)
+    for index in (key, on_device(key)):
+        tensor, expected = etl.array(x, device="cuda"), x.copy()
+        assert_same(tensor[index], x[key])
+        for value in (values, -1.5, values[None, ..., :1]):
+            tensor[index], expected[key] = value, value
+            # An empty list has no integer dtype, so NumPy is left to interpret it.
+            assert not tensor.cpu_valid or (isinstance(key, list) and not key)
+            assert_same(tensor.copy(), expected)
+
+
+def test_nonzero_and_a_permuting_write_on_the_gpu(gpu, rng):
+    x, order = rng.integers(0, 2, (300, 1, 257)), rng.permutation(300)
+    tensor = etl.array(x, device="cuda")
+    for actual, expected in zip(tensor.nonzero(), x.nonzero(), strict=True):
+        assert_same(actual, expected)
+    tensor[order], x[order] = tensor, x.copy()
+    assert_same(tensor, x)
+
+
+def test_a_refused_write_on_the_gpu_changes_nothing(gpu):
+    x = etl.zeros((3, 4), device="cuda")
+    with pytest.raises(IndexError, match=r"index 4 .*axis 1 with size 4"):
+        x[:, etl.array([0, 4], device="cuda")] = 1
+    with pytest.raises(IndexError, match=r"\(4,\) .*\(3, 4\)"):
+        x[etl.ones(4, bool, device="cuda")] = 1
+    with pytest.raises(etl.ShapeError, match=r"\(3,\) .*\(2, 4\)"):
+        x[[0, 1]] = [1, 2, 3]
+    assert not x.any()
+
+
+def test_a_write_through_indices_can_be_recorded(device):
+    cache, row = etl.zeros((3, 2), device=device), etl.ones(2, device=device)
+    position = etl.zeros(1, int, device=device)
+    with etl.record() as step:
+        cache[position] = row
+        position += 1
+        row *= 2
+    step()
+    assert cache.tolist() == [[1, 1], [2, 2], [0, 0]]

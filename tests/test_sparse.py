@@ -246,3 +246,9 @@ def test_without_scipy(monkeypatch):
 def test_importing_etlpy_leaves_scipy_alone():
     source = "import sys, etlpy; assert 'scipy' not in sys.modules"
     subprocess.run([sys.executable, "-c", source], check=True, cwd=Path(etl.__path__[0]).parent)
+
+
+@pytest.mark.parametrize("view", [etl.transpose, etl.ravel, lambda s: s.reshape(-1)[1:]])
+def test_a_write_to_a_dense_view_is_refused_rather_than_lost(view):
+    with pytest.raises(TypeError, match="sparse"):
+        view(etl.sparse_matrix((2, 3)))[...] = 1

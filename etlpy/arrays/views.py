@@ -124,7 +124,8 @@ def _materialise(expression: Expr, value: Expr) -> None:
 
 def _joined(view: Expr, source: Expr, remake: Callable[[Expr], Expr]) -> Expr:
     # A formula is never written to, and NumPy's scalars have no views.
-    if source.time != LIVE and (source.shape or hasattr(source, "base")):
+    is_formula = source.time == LIVE and not isinstance(source, Compressed)
+    if not is_formula and (source.shape or hasattr(source, "base")):
         if isinstance(view, Tensor):
             # The graph passed its size limit, so the family needs memory now.
             return remake(writable(source))

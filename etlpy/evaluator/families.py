@@ -21,6 +21,7 @@ from etlpy.targets.cpu import scatters as cpu_scatters
 from etlpy.targets.cpu import windows as cpu_windows
 from etlpy.targets.cuda import attention as cuda_attention
 from etlpy.targets.cuda import cublas, cudnn
+from etlpy.targets.cuda import inversion as cuda_inversion
 from etlpy.targets.cuda import maps as cuda_maps
 from etlpy.targets.cuda import products as cuda_products
 from etlpy.targets.cuda import rows as cuda_rows
@@ -162,6 +163,10 @@ FAMILIES: dict[str, tuple[Candidate, ...]] = {
     "conv4": _CONVOLUTIONS,
     "pool": _own(cuda_windows.lower, cpu_windows.lower, fuses=True),
     "embedding": _own(cuda_scatters.lower, cpu_scatters.lower, fuses=False),
+    "scatter": (
+        Candidate(Impl.CUDA, cuda_inversion.lower),
+        Candidate(Impl.NUMPY, calls.lower, accepts=calls.is_aligned),
+    ),
     "attention": _own(cuda_attention.lower, cpu_attention.lower, fuses=True),
     "fft": (Candidate(Impl.FFT, calls.lower, accepts=calls.is_aligned),),
     "linalg": (Candidate(Impl.BLAS, calls.lower, accepts=calls.is_aligned),),

@@ -37,7 +37,7 @@ from etlpy.memory import sharing
 from etlpy.memory.addresses import Array
 from etlpy.memory.guard import Sequel, Write
 from etlpy.memory.leaves import Element, Leaf, Origin, View
-from etlpy.ops.indexing import on_host
+from etlpy.ops.keys import on_host
 from etlpy.ops.products import matmul
 
 __all__ = ["sparse_matrix"]

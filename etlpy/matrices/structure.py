@@ -19,7 +19,7 @@ from etlpy.memory.guard import Sequel, Write
 from etlpy.memory.history import record_write
 from etlpy.memory.leaves import View, node_for
 from etlpy.memory.storage import Storage
-from etlpy.ops.indexing import select
+from etlpy.ops.keys import select
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The vocabulary. Each operation is declared once, and the rest derives from that."""
 
 from etlpy.ops import overrides as overrides
+from etlpy.ops import writing as writing
 from etlpy.ops.activations import *
 from etlpy.ops.algebra import *
 from etlpy.ops.arithmetic import *

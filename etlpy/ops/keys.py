@@ -1,0 +1,115 @@
+"""What an index means: a view, or arrays of integers along some axes of a view."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+from math import prod
+from operator import index as as_integer
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from etlpy.arrays.building import build, by_value
+from etlpy.arrays.expression import Expr
+from etlpy.arrays.foreign import host_array
+from etlpy.graph.layout import Shape
+from etlpy.memory.addresses import Array
+from etlpy.ops.gathering import TAKE
+
+# A slice cannot key a cache before Python 3.12, so it travels as its start, stop and step.
+Slice = tuple[int | None, int | None, int | None]
+_LIMITS = (int, type(None))
+
+
+def select(array: Array, *parts: Any) -> Array:
+    key = [slice(*part) if type(part) is tuple else part for part in parts]
+    # With an ellipsis, NumPy gives a view even of a single element.
+    return array[(*key,) if ... in parts else (*key, ...)]
+
+
+def parts_of(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def basic(key: Any) -> tuple[Any, ...] | None:
+    """The parts of a key that selects a view, or None if it holds index arrays or masks."""
+    parts: tuple[Any, ...] = ()
+    for part in key if type(key) is tuple else (key,):
+        if type(part) is slice:
+            start, stop, step = part = part.start, part.stop, part.step
+            if not (type(start) in _LIMITS and type(stop) in _LIMITS and type(step) in _LIMITS):
+                part = tuple(each if each is None else as_integer(each) for each in part)
+        elif type(part) is not int and part is not None and part is not ...:
+            dtype = getattr(part, "dtype", None)
+            if dtype is None or dtype.kind not in "iu" or part.shape != ():
+                return None
+            part = as_integer(part)
+        parts += (part,)
+    return parts
+
+
+def on_host(key: Any) -> tuple[Any, ...]:
+    arrays = (part.peek() if isinstance(part, Expr) else part for part in parts_of(key))
+    return tuple(host_array(part) if isinstance(part, np.ndarray) else part for part in arrays)
+
+
+def array_of(part: Any, kinds: str) -> Any:
+    """An expression or a NumPy array with axes and one of these kinds of dtype, or else None."""
+    is_basic = part is None or part is ... or type(part) is slice or np.isscalar(part)
+    array: Any = part if is_basic or isinstance(part, Expr) else host_array(part)
+    return array if getattr(array, "ndim", 0) and array.dtype.kind in kinds else None
+
+
+class Picked(NamedTuple):
+    """The arrays broadcast together, replace their axes, and stand at `position` among the rest."""
+
+    view: Expr
+    by_axis: dict[int, Any]
+    position: int
+
+    @classmethod
+    def of(cls, source: Expr, key: tuple[Any, ...]) -> Picked | None:
+        """None if the key has a mask: only data can tell the shape that it selects."""
+        arrays = {n: array_of(part, "iu") for n, part in enumerate(key) if basic((part,)) is None}
+        if any(each is None for each in arrays.values()):
+            return None
+        plain = [slice(None) if number in arrays else part for number, part in enumerate(key)]
+        view = source[(*plain,) if any(part is ... for part in key) else (*plain, ...)]
+        # For each part of the key, the axis of the view at which it starts.
+        widths = [int(part is None or type(part) is slice) for part in plain]
+        rest = view.ndim - sum(widths)
+        widths = [rest if part is ... else n for part, n in zip(key, widths, strict=True)]
+        starts = [0, *accumulate(widths)]
+        # An integer beside an array counts as one, and NumPy moves them first if they are apart.
+        advanced = [
+            n for n, each in enumerate(key) if n in arrays or not (widths[n] or each is ...)
+        ]
+        position = starts[advanced[0]] if advanced[-1] - advanced[0] < len(advanced) else 0
+        return cls(view, {starts[number]: array for number, array in arrays.items()}, position)
+
+    @property
+    def index_shape(self) -> Shape:
+        try:
+            return np.broadcast_shapes(*(each.shape for each in self.by_axis.values()))
+        except ValueError:
+            shapes = " ".join(str(each.shape) for each in self.by_axis.values())
+            raise IndexError(
+                f"index arrays of shapes {shapes} do not broadcast together."
+            ) from None
+
+    def read(self) -> Expr:
+        """NumPy's arrays are checked now, and expressions when they are evaluated."""
+        source, by_axis, position = self
+        is_empty = not prod(self.index_shape)
+        for axis, array in by_axis.items():
+            if not (is_empty or isinstance(array, Expr)):
+                extent = source.shape[axis]
+                for index in (int(array.min()), int(array.max())):
+                    if not -extent <= index < extent:
+                        raise IndexError(
+                            f"index {index} is out of bounds for axis {axis} with size {extent}."
+                        )
+        indices = [each if isinstance(each, Expr) else by_value(each) for each in by_axis.values()]
+        checked = is_empty or not any(isinstance(each, Expr) for each in by_axis.values())
+        settings = ("axes", tuple(by_axis)), ("position", position), ("checked", checked)
+        return build(TAKE, (source, *indices), settings)
