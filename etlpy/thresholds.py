@@ -29,12 +29,14 @@ FUSED_PIECES = 64
 
 # A reduction with fewer results than this is split into chunks of about so many elements.
 CPU_ENOUGH_ROWS, CPU_CHUNK_ELEMENTS = 64, 32768
-GPU_ENOUGH_ROWS, GPU_CHUNK_ELEMENTS = 2048, 4096
+GPU_ENOUGH_ROWS, GPU_CHUNK_ELEMENTS = 256, 32768
 # The fewest rows in a chunk of a reduction down columns.
 CHUNK_ROWS = 24
+# On the GPU, the threads that such chunks should keep busy.
+GPU_THREADS = 1 << 18
 
-# A running sum of this length along fewer rows than the CPU has enough of is taken in blocks.
-LONG_SCAN, SCAN_BLOCK = 65536, 1024
+# On the GPU, a running sum of this length along too few rows is taken in blocks.
+LONG_SCAN, SCAN_BLOCK = 16384, 4096
 
 # The work that repays one more thread, in nanoseconds.
 THREAD_NANOSECONDS = 1500

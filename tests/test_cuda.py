@@ -28,7 +28,7 @@ from etlpy import driver
 from etlpy.ops.declare import ELEMENTWISE
 from etlpy.targets.cuda import maps, products, rows
 from etlpy.targets.cuda.emitter import CudaEmitter
-from etlpy.targets.cuda.rows import WARP_THREADS
+from etlpy.targets.cuda.rows import LARGEST_TEAM
 
 HOPPER = (9, 0)
 
@@ -117,7 +117,7 @@ def assembled_ptx(*expressions):
 
     with simulated_gpu(), etl.gpu(), pytest.MonkeyPatch.context() as patch:
         # Nothing runs, so threads may form teams.
-        patch.setattr(rows, "WARP_THREADS", WARP_THREADS)
+        patch.setattr(rows, "LARGEST_TEAM", LARGEST_TEAM)
         (step,) = etl.explain(tuple(map(etl.empty_like, expressions)), expressions).steps
     _, ptx = compile_kernel(CudaEmitter.of(step.routine.kernel.template), "kernel", HOPPER)
     assert assemble(ptx, HOPPER).startswith(b"\x7fELF")

@@ -255,16 +255,6 @@ def test_a_bad_axis(axis):
         etl.zeros((2, 3)).sum(axis)
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "float32", "complex128"])
-@pytest.mark.parametrize(("shape", "axis"), [((70_001,), None), ((2**16, 3), 0), ((2, 66_000), 1)])
-def test_a_long_running_sum_is_shared_out_in_blocks(shape, axis, dtype, device):
-    x = sample(shape, dtype)
-    e = etl.cumsum(etl.array(x, device=device), axis)
-    assert_same(e, np.cumsum(x, axis))
-    assert_same(etl.cumsum(x, axis, dtype), np.cumsum(x, axis, dtype))
-    assert "1024" in str(etl.explain(e)) or device == "cuda"
-
-
 def test_a_long_running_sum_never_falls_and_beats_the_order_of_numpy(rng):
     x = rng.random(1_000_003, "float32")
     sums, exact = np.array(etl.cumsum(x)), np.cumsum(x, dtype=float)

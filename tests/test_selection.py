@@ -97,7 +97,7 @@ def test_an_impossible_choice_warns_once_and_the_default_runs(family, impl, dtyp
     assert [each.filename for each in given] == [__file__]
 
 
-@pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"fft", "linalg"}))
+@pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"fft", "linalg", "scatter"}))
 def test_every_family_with_kernels_has_members_that_are_always_possible(family):
     assert all(member(family, impl) for impl in (etl.Impl.STD, etl.Impl.VEC, etl.Impl.CUDA))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
 from etlpy.codegen.emitter import Emitter, Variable
 from etlpy.codegen.program import Folding
@@ -61,15 +60,12 @@ class Accumulator:
         # Once the total is infinite, the error is NaN.
         return [where(error == error, total + error, total)]
 
-    def merged(self, team: int) -> Sequence[Value]:
-        """The state of all lanes of all threads in a team, which each of them gets."""
+    def merged(self) -> Sequence[Value]:
+        """The state of all lanes together."""
         combine, state = self._folding.fold.combine, self.lanes()
         while (half := state[0].lanes // 2) >= 1:
             low = [value.shuffle(range(half)) for value in state]
             state = combine(low, [value.shuffle(range(half, 2 * half)) for value in state])
-        for bit in range(team.bit_length() - 1):
-            exchange = partial(self._code.exchange, distance=1 << bit)
-            state = combine(state, [value.partwise(exchange) for value in state])
         return state
 
 

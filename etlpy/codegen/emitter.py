@@ -229,10 +229,6 @@ class Emitter(ABC):
         """Whether `condition` holds in some lane."""
         return reduce(or_, map(condition.lane, range(condition.lanes)))
 
-    def exchange(self, value: Value, distance: int) -> Value:
-        """The value of the thread in this one's team whose number differs by the bit `distance`."""
-        raise NotImplementedError("only GPU threads form teams")
-
     def widen(self, value: Value) -> Value:
         """A 16-bit float as a float32."""
         return self.widen_half(value) if value.dtype == FLOAT16 else bfloat.widen(value)

@@ -87,7 +87,7 @@ class Rows:
                 each._replace(ascending=each.ascending and one_loop) for each in sweep.foldings
             ]
             stages.append(Stage(Mapping.of(sweep, accesses), tuple(foldings), lanes, in_blocks))
-        return Design(tuple(stages), across, team)
+        return Design(tuple(stages), across)
 
     @property
     def sizes(self) -> tuple[StageSizes[int], ...]:

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
+from etlpy.codegen.access import Place
 from etlpy.codegen.accumulator import Accumulator
 from etlpy.codegen.emitter import Emitter, Variable
 from etlpy.codegen.kernel import Number, advanced
@@ -41,8 +42,6 @@ class Stage(NamedTuple):
 class Design(NamedTuple):
     stages: tuple[Stage, ...]
     across: bool
-    team: int
-    """The threads that share a row."""
     stashes: tuple[DType, ...] = ()
     """Rows on the stack, of values that a later sweep would otherwise compute again."""
 
@@ -69,17 +68,16 @@ def emit_row(
     bases: Sequence[Sequence[Value]],
     row: Sequence[Value],
     row_count: Value | None,
-    member: Value,
 ) -> None:
     """The row at position `row`, or if vectors run across, `row_count` rows from there."""
     carried: list[Value] = []
     stashes = [code.scratch(STASH_BYTES) for _ in design.stashes]
     for stage, size, stage_bases in zip(design.stages, sizes, bases, strict=True):
         walker = _Walker(code, design, stage, size, stage_bases, row, row_count, carried, stashes)
-        walker.walk(member)
+        walker.walk()
         if not stage.mapping.outputs:
             for each in walker.accumulators:
-                carried = [*carried, *(each.lanes() if design.across else each.merged(design.team))]
+                carried = [*carried, *(each.lanes() if design.across else each.merged())]
 
 
 @dataclass
@@ -98,22 +96,21 @@ class _Walker:
         _, foldings, lanes, in_blocks, *_ = self.stage
         self.accumulators = [Accumulator(self.code, each, lanes, in_blocks) for each in foldings]
 
-    def walk(self, member: Value) -> None:
+    def walk(self) -> None:
         code, (first, *others) = self.code, self.sizes.shape
         limit = advanced(self.sizes.limit, self.row, self.sizes.limit_strides)
         *leading, length = lesser(first, limit), *others
         width = 1 if self.design.across else self.stage.lanes
-        step = width * self.design.team
         with ExitStack() as loops:
             position = [loops.enter_context(code.loop(0, extent)) for extent in leading]
             start, stop = code.constant(0), length
             if self.stage.in_blocks:
-                start = loops.enter_context(code.loop(0, length, BLOCK_STEPS * step))
-                stop = lesser(start + BLOCK_STEPS * step, length)
-            index = Variable(start + member * width)
+                start = loops.enter_context(code.loop(0, length, BLOCK_STEPS * width))
+                stop = lesser(start + BLOCK_STEPS * width, length)
+            index = Variable(start)
             with code.repeat(lambda: index.value + width <= stop):
                 self._visit([*position, index.value], None)
-                index.value += step
+                index.value += width
             if width > 1:
                 with code.when(index.value < stop):
                     self._visit([*position, index.value], stop - index.value)
@@ -122,13 +119,10 @@ class _Walker:
 
     def _visit(self, within: list[Value], remaining: Value | None) -> None:
         mapping, lanes = self.stage.mapping, self.stage.lanes
-        position, strides, count = [*self.row, *within], self.sizes.strides, remaining
-        if self.design.across:
-            # Places take the axis of the vectors last.
-            axis, count = len(self.row) - 1, self.row_count
-            position = _moved_last(position, axis)
-            strides = tuple(tuple(_moved_last(each, axis)) for each in strides)
-        places = mapping.places(self.bases, strides, position)
+        count = self.row_count if self.design.across else remaining
+        places = places_in_row(
+            self.stage, self.sizes, self.bases, self.row, within, self.design.across
+        )
         element = within[-1] * (lanes if self.design.across else 1)
         dtypes, known = self.design.stashes, {}
         for number, stash in self.stage.recalls:
@@ -139,12 +133,38 @@ class _Walker:
             offset = element * dtypes[stash].itemsize
             self.code.store(self.stashes[stash], offset, results.pop().splat(lanes))
         if self.accumulators:
-            values = iter(results)
-            results = [
-                accumulator.add([next(values) for _ in folding.dtypes], remaining)
-                for accumulator, folding in zip(self.accumulators, self.stage.foldings, strict=True)
-            ]
+            results = fold_results(self.accumulators, self.stage.foldings, results, remaining)
         mapping.store(places, lanes, count, results)
+
+
+def places_in_row(
+    stage: Stage,
+    sizes: StageSizes[Value],
+    bases: Sequence[Value],
+    row: Sequence[Value],
+    within: Sequence[Value],
+    across: bool,
+) -> list[Place]:
+    position, strides = [*row, *within], sizes.strides
+    if across:
+        # Places take the axis of the vectors last.
+        position = _moved_last(position, len(row) - 1)
+        strides = tuple(tuple(_moved_last(each, len(row) - 1)) for each in strides)
+    return stage.mapping.places(bases, strides, position)
+
+
+def fold_results(
+    accumulators: Sequence[Accumulator],
+    foldings: Sequence[Folding],
+    results: Sequence[Value],
+    count: Value | None,
+) -> list[Value]:
+    """Deal a program's results out to the accumulators, and return what each has so far."""
+    values = iter(results)
+    return [
+        accumulator.add([next(values) for _ in folding.dtypes], count)
+        for accumulator, folding in zip(accumulators, foldings, strict=True)
+    ]
 
 
 def _moved_last(values: Sequence[Value], axis: int) -> list[Value]:

@@ -63,7 +63,8 @@ def _cut(node: Node, device: str) -> tuple[tuple[int, ...], int] | None:
         # However many tasks there are, walking down long columns would defeat the prefetcher.
         goal, has_enough_tasks = max(thresholds.CHUNK_ROWS, elements // width), False
     else:
-        goal, has_enough_tasks = thresholds.CHUNK_ROWS, node.size >= 64 * enough
+        goal = max(3 * thresholds.CHUNK_ROWS, operand.size // (4 * thresholds.GPU_THREADS))
+        has_enough_tasks = 2 * node.size >= thresholds.GPU_THREADS
     if length <= 2 * goal or has_enough_tasks:
         return None
 

@@ -19,12 +19,14 @@ from etlpy.arrays.expression import Expr, at_once
 from etlpy.arrays.remembering import remembered
 from etlpy.codegen import value as values
 from etlpy.codegen.value import Value
+from etlpy.evaluator.plan import result_node
 from etlpy.graph.dtypes import BOOL, INT64, DType, arithmetic, native, supported
-from etlpy.graph.layout import Layout, Shape
+from etlpy.graph.layout import CPU, Layout, Shape
 from etlpy.graph.operation import Fold, Operation, Signature, broadcast
 from etlpy.memory.leaves import Total
+from etlpy.ops.comparison import where
 from etlpy.ops.declare import method
-from etlpy.ops.joining import concatenate
+from etlpy.ops.joining import concatenate, roll
 from etlpy.ops.views import flatten, integers, moveaxis
 
 __all__ = [
@@ -145,7 +147,7 @@ def _multiply(old: State, new: State) -> State:
 _SUM = _declare("sum", Fold(lambda _: (0,), _add, compensated=True))
 _PROD = _declare("prod", Fold(lambda _: (1,), _multiply, ordered=True))
 _CUMSUM = _declare("cumsum", Fold(_negative_zero, _add))
-_CUMPROD = _declare("cumprod", Fold(lambda _: (1,), _multiply))
+_CUMPROD = _declare("cumprod", Fold(lambda _: (1,), _multiply, ordered=True))
 _MIN, _MAX = _declare("min", _extreme_fold(-1)), _declare("max", _extreme_fold(1))
 _PEAK = _declare(
     "peak",
@@ -183,7 +185,7 @@ def _reduce_nonempty(
 
 def _position(operation: Operation, x: Expr, axis: int | None, keepdims: bool) -> Expr:
     if axis is None:
-        steps = Layout.packed(x.shape, BOOL, "cpu").strides
+        steps = Layout.packed(x.shape, BOOL, CPU).strides
     else:
         steps = tuple(int(each == normalize_axis_index(axis, x.ndim)) for each in range(x.ndim))
     return _reduce_nonempty(operation, x, axis, keepdims, ramp(x.shape, steps)).astype(INT64)
@@ -202,15 +204,27 @@ def _scan(operation: Operation, x: Expr, axis: int | None, dtype: DTypeLike | No
 
 
 def _sums_in_blocks(x: Expr, axis: int, dtype: DType) -> Expr:
-    """Each block is scanned by itself, and then raised by the totals of those before it."""
-    rows, size = moveaxis(x.astype(dtype), axis, -1), thresholds.SCAN_BLOCK
+    """Each block is scanned by itself, from the total of those before it."""
+    size, wide = thresholds.SCAN_BLOCK, arithmetic(dtype)
+    rows = moveaxis(_as(_as(x, dtype), wide), axis, -1)
     *batch, length = rows.shape
-    count, wide = length // size, arithmetic(dtype)
-    blocks = _scan(_CUMSUM, rows[..., : count * size].reshape(*batch, count, size), -1, wide)
-    totals = lazily(cumsum)(blocks[..., -1], -1, wide)
-    later = (blocks[..., 1:, :] + totals[..., :-1, None]).reshape(*batch, (count - 1) * size)
-    rest = _scan(_CUMSUM, rows[..., count * size :], -1, wide) + totals[..., -1:]
-    return moveaxis(concatenate([blocks[..., 0, :], later, rest], -1), -1, axis).astype(dtype)
+    blocks = rows[..., : length - length % size].reshape(*batch, -1, size)
+    totals = lazily(cumsum)(_reduce(_SUM, blocks, -1, True), -2, wide)
+    is_first = ramp((length // size, 1), (1, 0)) == 0
+    result = _continued(blocks, roll(totals, 1, -2), ~is_first).reshape(*batch, -1)
+    if length % size:
+        rest = _continued(rows[..., -(length % size) :], totals[..., -1, :], True)
+        result = concatenate([result, rest], -1)
+    return _as(result if axis == len(batch) else moveaxis(result, -1, axis), dtype)
+
+
+def _continued(rows: Expr, totals: Expr, has_total: Expr | bool) -> Expr:
+    is_start = (ramp(rows.shape[-1:], (1,)) == 0) & has_total
+    return _scan(_CUMSUM, where(is_start, totals + rows, rows), -1, rows.dtype)
+
+
+def _as(x: Expr, dtype: DType) -> Expr:
+    return x if x.dtype == dtype else x.astype(dtype)
 
 
 @method
@@ -297,9 +311,10 @@ def cumsum(x: Any, axis: int | None = None, dtype: DTypeLike | None = None) -> E
     whole = _scan(_CUMSUM, x, axis, dtype)
     along = whole.node.keywords["axis"]
     rows = whole.size // builtins.max(whole.shape[along], 1)
-    if whole.shape[along] < thresholds.LONG_SCAN or not 0 < rows < thresholds.CPU_ENOUGH_ROWS:
+    is_long = whole.shape[along] >= thresholds.LONG_SCAN and 0 < rows < thresholds.GPU_ENOUGH_ROWS
+    if not is_long or result_node(x.node).layout.device == CPU:
         return whole
-    return _sums_in_blocks(x.reshape(whole.shape), along, whole.dtype)
+    return _sums_in_blocks(x if x.shape == whole.shape else flatten(x), along, whole.dtype)
 
 
 @method

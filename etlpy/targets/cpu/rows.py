@@ -162,9 +162,7 @@ def _emit_rows(
 
     dealt = zip(sizes.stages, stage_operands(design.rows, strides), strict=True)
     stages = [stage._replace(strides=tuple(each)) for stage, each in dealt]
-    emit_row(
-        code, design.rows, stages, stage_operands(design.rows, bases), row, count, code.constant(0)
-    )
+    emit_row(code, design.rows, stages, stage_operands(design.rows, bases), row, count)
     for number, copy in copies.items():
         if number < len(last.mapping.outputs):
             copy.store()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from etlpy.codegen.emitter import Emitter
+from etlpy.targets.cuda.emitter import CudaEmitter
 
 
 @contextmanager
@@ -33,7 +33,7 @@ with _removed_numpy_names():
     from numba.cuda.extending import intrinsic
 
 
-def compile_kernel(code: Emitter, name: str, capability: tuple[int, ...]) -> tuple[str, str]:
+def compile_kernel(code: CudaEmitter, name: str, capability: tuple[int, ...]) -> tuple[str, str]:
     """The symbol and PTX of a numba.cuda kernel whose body is the emitted function."""
 
     def call(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
@@ -53,6 +53,7 @@ def compile_kernel(code: Emitter, name: str, capability: tuple[int, ...]) -> tup
     result = compiler.compile_cuda(kernel, types.void, (words,), cc=capability)
     entry = result.library.get_function(result.fndesc.llvm_func_name)
     compiler.kernel_fixup(entry, debug=False)
+    nvvm.set_launch_bounds(entry, code.most_threads)
 
     code.function.attributes.add("alwaysinline")
     code.function.linkage = "linkonce_odr"

@@ -13,7 +13,7 @@ from etlpy.codegen.kernel import Template
 from etlpy.codegen.value import Operand, Value, llvm_type, vector
 from etlpy.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType
 
-BLOCK_THREADS = 128
+BLOCK_THREADS, WARP_THREADS = 128, 32
 
 _INSTRUCTIONS = {
     "sqrt": "sqrt.rn.{0}",
@@ -25,6 +25,7 @@ _INSTRUCTIONS = {
     "trunc": "cvt.rzi.{0}.{0}",
     "rint": "cvt.rni.{0}.{0}",
 }
+_SHARED = 3
 _REGISTERS = {FLOAT16: "h", FLOAT32: "f", FLOAT64: "d"}
 
 
@@ -32,6 +33,8 @@ class CudaEmitter(Emitter):
     """A kernel takes its words as parameters, and each thread runs one task."""
 
     address_space = 1
+    most_threads: int | None = None
+    """Of a block, which the registers must then suffice for."""
 
     @classmethod
     def of(cls, template: Template) -> CudaEmitter:
@@ -42,7 +45,7 @@ class CudaEmitter(Emitter):
 
     @contextmanager
     def tasks(self) -> Iterator[Value]:
-        yield self._register("ctaid.x") * BLOCK_THREADS + self._register("tid.x")
+        yield self._register("ctaid.x") * self._register("ntid.x") + self._register("tid.x")
 
     def load(
         self,
@@ -79,7 +82,24 @@ class CudaEmitter(Emitter):
             _INSTRUCTIONS[name].format(f"f{8 * dtype.itemsize}"), dtype, *operands
         )
 
+    def from_warps(self, value: Value, warps: int) -> Value:
+        """In a block of so many warps, lane `n` of each gets the value of warp `n % warps`."""
+        self.most_threads = warps * WARP_THREADS
+        cells = ir.ArrayType(value.ir.type, warps)
+        shared = ir.GlobalVariable(
+            self.module, cells, self.module.get_unique_name("warps"), _SHARED
+        )
+        shared.linkage, shared.initializer = "internal", ir.Constant(cells, ir.Undefined)
+        thread, zero = self._register("tid.x"), self.constant(0).ir
+        with self.when(thread & WARP_THREADS - 1 == 0):
+            own = thread >> WARP_THREADS.bit_length() - 1
+            self.builder.store(value.ir, self.builder.gep(shared, [zero, own.ir]))
+        self.call("llvm.nvvm.barrier0", ir.VoidType())
+        other = thread & warps - 1
+        return value.like(self.builder.load(self.builder.gep(shared, [zero, other.ir])))
+
     def exchange(self, value: Value, distance: int) -> Value:
+        """The value of the thread in this warp whose number differs by the bit `distance`."""
         bits = value if value.dtype.kind != "f" else value.bits
         wide = bits.astype(UINT64)
         halves = [wide, wide >> 32][: 1 + (value.dtype.itemsize == 8)]

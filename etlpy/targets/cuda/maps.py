@@ -12,6 +12,7 @@ from etlpy.codegen.mapping import Mapping
 from etlpy.codegen.value import Value
 from etlpy.codegen.work import Work, in_memory_order
 from etlpy.graph.layout import Layout
+from etlpy.targets.cuda import transposes
 from etlpy.targets.cuda.indexing import (
     NARROW_INDICES,
     Extent,
@@ -42,6 +43,8 @@ class Sizes(NamedTuple, Generic[Number]):
 def lower(work: Work) -> CudaRoutine:
     layouts = in_memory_order(work)
     shape = layouts[0].shape
+    if tiled := transposes.lower(work, layouts):
+        return tiled
     lanes = lanes_of(layouts)
     straddles = len(shape) > 1 and shape[-1] % lanes > 0
     flat = tuple(len(shape) == 1 or each.is_row_major or not any(each.strides) for each in layouts)

@@ -20,15 +20,16 @@ class CudaRoutine:
     summary: str
     kernel: Kernel
     threads: int
+    block: int = BLOCK_THREADS
 
     def source(self) -> str:
         return str(CudaEmitter.of(self.kernel.template).function)
 
     def load(self) -> Runner:
-        kernel, blocks = self.kernel, ceil_divide(self.threads, BLOCK_THREADS)
+        kernel, blocks = self.kernel, ceil_divide(self.threads, self.block)
         function = _function(kernel.template)
         launch = gpu().launcher(
-            function, blocks, BLOCK_THREADS, kernel.size_words, kernel.operand_format
+            function, blocks, self.block, kernel.size_words, kernel.operand_format
         )
         return kernel.runner(launch)
 

@@ -1,0 +1,58 @@
+"""The sizes at which the GPU's kernels change shape: teams, batches and tiles."""
+
+import numpy as np
+import pytest
+from scipy import special
+from support import assert_same, sample
+
+import etlpy as etl
+
+LENGTHS = [1, 3, 10, 37, 256, 600, 1001, 4096, 5002, 20_000, 70_001]
+
+
+def on_gpu(array):
+    return etl.array(array, device="cuda")
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_rows_of_every_team(length, gpu, rng):
+    x = rng.integers(-9, 9, (5, length)).astype("float32")
+    tensor = on_gpu(x)
+    assert_same(tensor.sum(1), x.sum(1))
+    assert_same(tensor.argmax(1), x.argmax(1))
+    assert_same(tensor.cumsum(1), x.cumsum(1))
+    assert_same(tensor.T.copy().max(0), x.max(1))
+    tensor[...] = etl.softmax(tensor)
+    np.testing.assert_allclose(tensor, special.softmax(x.astype(float), 1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int64", "float16", "complex128"])
+def test_blocks_and_scans_in_other_dtypes(dtype, gpu, rng):
+    x = rng.integers(-1, 2, (3, 2400)).astype(dtype)
+    assert_same(on_gpu(x).sum(1), x.sum(1))
+    assert_same(on_gpu(x).min(1), x.min(1))
+    assert_same(on_gpu(x).cumsum(1), x.cumsum(1))
+
+
+def test_a_softmax_of_a_long_row_is_one_kernel_with_the_same_bits_in_every_run(gpu):
+    x = on_gpu(sample((7, 50_257), "float32"))
+    assert len(etl.explain(etl.softmax(x)).steps) == 1
+    assert len({np.array(etl.softmax(x)).tobytes() for _ in range(3)}) == 1
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "complex128"])
+@pytest.mark.parametrize("shape", [(2, 8, 9), (3, 67, 136), (1, 264, 45)])
+def test_transposed_operands(shape, dtype, gpu):
+    x = sample(shape, dtype)
+    y = on_gpu(x.mT.copy())
+    assert_same(on_gpu(x).mT.copy(), x.mT)
+    y[...] = y + on_gpu(x).mT[::-1, ::-1]
+    assert_same(y, x.mT + x.mT[::-1, ::-1])
+
+
+@pytest.mark.parametrize("shape", [(2**15,), (20_001, 3)])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "complex128"])
+def test_long_running_sums_go_in_blocks(shape, dtype, gpu, rng):
+    x = rng.integers(-1, 2, shape).astype(dtype)
+    assert_same(on_gpu(x).cumsum(0), x.cumsum(0))
+    assert_same(on_gpu(x).cumsum(), x.cumsum())
