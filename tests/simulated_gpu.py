@@ -1,20 +1,22 @@
 """A stand-in for the GPU, so that its kernels, selection and validity flags are tested anywhere.
 
 Device memory is separate host memory that starts out poisoned. A kernel is the GPU's own template
-compiled for the CPU, with one task for each thread of the whole grid.
+compiled for the CPU, with one task for each thread of the whole grid. Work runs at once, and the
+waits between streams are only noted.
 """
 
 import ctypes
 import struct
 from contextlib import contextmanager
-from functools import cache
+from enum import IntEnum
+from functools import cache, partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from etlpy import DeviceError, driver
 from etlpy.codegen.emitter import Emitter, Variable
-from etlpy.counters import count
 from etlpy.evaluator.plan import plan_for
 from etlpy.graph.dtypes import INT64
 from etlpy.targets.cpu import host, loader
@@ -62,34 +64,99 @@ class SimulatedEmitter(CudaEmitter, StrictMemory):
         return self.loop(self.words[1], self.words[2])
 
 
-class SimulatedDriver:
-    memory_bytes = 1 << 30
-    compute_capability = (9, 0)
-    stream = 0
+class Status(IntEnum):
+    CUDA_SUCCESS = 0
+    CUDA_ERROR_OUT_OF_MEMORY = 2
+    CUDA_ERROR_NOT_READY = 600
 
-    def enter_thread(self):
-        pass
 
-    def synchronize(self):
-        pass
+def succeeds(function):
+    return lambda *arguments: (Status.CUDA_SUCCESS, function(*arguments))
 
-    def allocate(self, byte_count):
-        memory = np.full(byte_count + ALLOCATION_ALIGNMENT, POISON, np.uint8)
-        return memory.ctypes.data + -memory.ctypes.data % ALLOCATION_ALIGNMENT, memory
 
-    def upload(self, remote, host, byte_count):
-        count("gpu:cpu_to_gpu")
-        self.copy(remote, host, byte_count)
+class SimulatedApi:
+    """The functions of `cuda.bindings.driver` that `Driver` calls, for a machine with two GPUs."""
 
-    def download(self, host, remote, byte_count):
-        count("gpu:gpu_to_cpu")
-        self.copy(host, remote, byte_count)
+    CUresult = Status
+    CUdevice_attribute = SimpleNamespace(
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR=9,
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR=0,
+    )
+    CUpointer_attribute = SimpleNamespace(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL=None)
+    CUstreamCaptureMode = SimpleNamespace(CU_STREAM_CAPTURE_MODE_RELAXED=None)
 
-    def copy(self, destination, source, byte_count):
-        ctypes.memmove(destination, source, byte_count)
+    def __init__(self):
+        self.captured = None
+        self.capacity = 1 << 32
+        self.allocations = {}
+        self.pinned = []
+        # While it is busy, no event happens.
+        self.is_busy = False
+        # Each stream that was made to wait, with the stream that it waits for.
+        self.waits = []
+
+    cuInit = cuCtxSetCurrent = cuDevicePrimaryCtxRetain = succeeds(lambda *_: None)
+    cuEventDestroy = cuEventSynchronize = succeeds(lambda *_: None)
+    cuStreamDestroy = cuGraphDestroy = cuGraphExecDestroy = succeeds(lambda *_: None)
+    cuStreamCreate = succeeds(lambda *_: 1000)
+    cuStreamBeginCapture = succeeds(lambda self, *_: setattr(self, "captured", []))
+    cuGraphInstantiate = succeeds(lambda _, graph, flags: graph)
+    cuGraphLaunch = succeeds(lambda _, graph, stream: [launch() for launch in graph])
+    cuDeviceGetCount = succeeds(lambda _: 2)
+    cuDeviceGet = cuDeviceGetAttribute = succeeds(lambda _, value, *others: value)
+    cuPointerGetAttribute = succeeds(lambda *_: 0)
+    cuDeviceTotalMem = succeeds(lambda self, _: self.capacity)
+    cuMemGetInfo = succeeds(lambda self: self.free_bytes())
+    cuMemFree = succeeds(lambda self, address: self.allocations.pop(address))
+    cuEventCreate = succeeds(lambda *_: SimpleNamespace())
+    cuEventRecord = succeeds(lambda _, event, stream: setattr(event, "stream", stream))
+    cuStreamSynchronize = cuCtxSynchronize = succeeds(lambda self, *_: self.finish())
+    cuMemcpyHtoDAsync = cuMemcpyDtoHAsync = cuMemcpyDtoDAsync = succeeds(
+        lambda _, destination, source, size, stream: ctypes.memmove(destination, source, size)
+    )
+
+    def finish(self):
+        self.is_busy = False
+
+    def free_bytes(self):
+        return self.capacity - sum(size for size, _ in list(self.allocations.values()))
+
+    def cuMemAlloc(self, size):
+        if size > self.free_bytes():
+            return Status.CUDA_ERROR_OUT_OF_MEMORY, 0
+        memory = np.full(size + ALLOCATION_ALIGNMENT, POISON, np.uint8)
+        address = memory.ctypes.data + -memory.ctypes.data % ALLOCATION_ALIGNMENT
+        self.allocations[address] = size, memory
+        return Status.CUDA_SUCCESS, address
+
+    @succeeds
+    def cuMemHostAlloc(self, size, flags):
+        self.pinned.append(np.empty(size, np.uint8))
+        return self.pinned[-1].ctypes.data
+
+    @succeeds
+    def cuStreamWaitEvent(self, stream, event, flags):
+        self.waits.append((stream, event.stream))
+
+    @succeeds
+    def cuStreamEndCapture(self, stream):
+        graph, self.captured = self.captured, None
+        return graph
+
+    def cuEventQuery(self, event):
+        return (Status.CUDA_ERROR_NOT_READY if self.is_busy else Status.CUDA_SUCCESS,)
+
+
+class SimulatedDriver(driver.Driver):
+    def __init__(self):
+        super().__init__(SimulatedApi())
 
     def launcher(self, function, blocks, threads, constants, operands):
         def run(values):
+            driver.gpu().timeline.current()
+            if self.api.captured is not None:
+                self.api.captured.append(partial(run, values))
+                return
             words = struct.pack(f"{len(constants)}q{operands}", *constants, *values)
             misalignment = ctypes.c_int64()
             function(ctypes.byref(misalignment), None, words, 0, blocks * threads)
@@ -126,7 +193,7 @@ def simulated_gpu():
     with connected_to(cache(SimulatedDriver)) as patch:
         patch.setattr(routine, "_function", compiled_for_the_cpu)
         # Simulated threads run one after another, so they cannot form teams.
-        patch.setattr(rows, "WARP_THREADS", 1)
+        patch.setattr(rows, "LARGEST_TEAM", 1)
         for library in (cublas, cudnn):
             patch.setattr(library, "obstacle", lambda: "the GPU is simulated")
         yield

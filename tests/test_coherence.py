@@ -1,6 +1,7 @@
 """Work follows the data: validity flags, and transfers only when a side is stale and needed."""
 
 from contextlib import contextmanager, nullcontext
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,8 +11,12 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from support import assert_same
 
 import etlpy as etl
+from etlpy import driver
+from etlpy.driver.staging import BUFFER_BYTES, BUFFER_COUNT
 
 pytestmark = pytest.mark.usefixtures("gpu")
+
+OTHER = {"cpu": "cuda", "cuda": "cpu"}
 
 
 def valid_on(tensor):
@@ -104,61 +109,126 @@ def test_shared_memory_is_uploaded_at_each_use_and_written_through(make):
     assert shared.tolist() == [21] * 4
 
 
+@contextmanager
+def elements_moved(up=0, down=0):
+    """How many float64 elements the block transfers."""
+    gpu = driver.gpu()
+    with (
+        patch.object(gpu, "upload", wraps=gpu.upload) as uploads,
+        patch.object(gpu, "download", wraps=gpu.download) as downloads,
+    ):
+        yield
+    moved = [sum(call.args[2] for call in each.call_args_list) for each in (uploads, downloads)]
+    assert moved == [8 * up, 8 * down]
+
+
+def test_a_view_of_shared_memory_transfers_only_its_range():
+    array = np.arange(1000.0)
+    x = etl.asarray(array)
+    with etl.gpu(), elements_moved(up=10, down=10):
+        x[500:510] = x[20:30] * 2
+    assert_same(array, np.r_[:500, 40:60:2, 510:1000].astype(float))
+
+
+def test_many_scattered_ranges_are_fetched_together():
+    expected, x, total = np.arange(200.0), etl.arange(200.0), etl.zeros(2, device="cuda")
+    for start in range(0, 200, 4):
+        total += x[start : start + 2]
+    assert x.gpu_valid
+    for start in range(0, 200, 4):
+        x[start : start + 2] = total
+        expected[start : start + 2] = 4900, 4950
+    with etl.counting() as counts:
+        x.ensure_cpu_up_to_date()
+    assert counts["gpu:gpu_to_cpu"] <= 8
+    assert_same(x, expected)
+
+
+def test_an_upload_longer_than_its_buffers_takes_the_values_of_the_moment():
+    array = np.arange(BUFFER_BYTES * (BUFFER_COUNT + 2) // 8 + 3)
+    x = etl.array(array, device="cuda")
+    array += 1
+    assert_same(x, array - 1)
+
+
 class Coherence(RuleBasedStateMachine):
-    """Tensors against arrays, and their flags against the sides that ought to be valid."""
+    """Tensors against arrays, and flags and transfers against where each element is valid."""
 
     tensor = st.sampled_from(range(4))
-    part = st.sampled_from([slice(None), slice(4), slice(4, None), slice(None, None, 2)])
+    part = st.sampled_from([slice(None), slice(4), slice(4, None), slice(2, 5), slice(0, 8, 2)])
 
     def __init__(self):
         super().__init__()
         self.arrays = np.arange(32.0).reshape(4, 8)
-        homes = ["cpu", "cpu", "cuda", "cuda"]
-        pairs = zip(self.arrays, homes, strict=True)
+        self.homes = ["cpu", "cpu", "cuda", "cuda"]
+        pairs = zip(self.arrays, self.homes, strict=True)
         self.tensors = [etl.array(array, device=home) for array, home in pairs]
-        self.valid = [{home} for home in homes]
+        self.valid = [{side: np.full(8, side == home) for side in OTHER} for home in self.homes]
+        self.shared = set()
 
     @contextmanager
-    def fetching(self, side, *needed):
-        stale = {index for index in needed if side not in self.valid[index]}
-        with transfers(**{"up" if side == "cuda" else "down": len(stale)}):
+    def expecting(self, model):
+        self.moved = dict.fromkeys(OTHER, 0)
+        model()
+        with elements_moved(up=self.moved["cuda"], down=self.moved["cpu"]):
             yield
-        for index in stale:
-            self.valid[index].add(side)
+
+    def fetch(self, index, side, span=slice(None)):
+        self.moved[side] += np.count_nonzero(~self.valid[index][side][span])
+        self.valid[index][side][span] = True
+
+    def keep_only(self, index, side):
+        self.fetch(index, side)
+        self.valid[index][OTHER[side]][:] = False
 
     @rule(source=tensor, written=tensor, key=part, block=st.sampled_from([None, "cpu", "cuda"]))
     def assign(self, source, written, key, block):
         x, y = self.tensors[source], self.tensors[written]
         side = block or ("cuda" if "cuda" in (x.device, y.device) else "cpu")
         self.arrays[written, key] = self.arrays[source, key] + 1
-        up_to_date = side in self.valid[source] & self.valid[written]
+        span = slice(range(8)[key][0], range(8)[key][-1] + 1)
+
+        def model():
+            self.fetch(source, side, span)
+            if not key.step:
+                self.valid[written][side][span] = True
+            self.fetch(written, side, span if written in self.shared else slice(None))
+            self.valid[written][OTHER[side]][span] = False
+            for index in self.shared:
+                self.keep_only(index, self.homes[index])
+
         inside = {None: nullcontext, "cpu": etl.cpu, "cuda": etl.gpu}[block]
-        # Whether a partial write needs the rest fetched depends on which bytes are stale.
-        predictable = up_to_date or key == slice(None)
-        with inside(), self.fetching(side, source) if predictable else nullcontext():
+        with inside(), self.expecting(model):
             y[key] = x[key] + 1
-        self.valid[source].add(side)
-        self.valid[written] = {side}
 
-    @rule(index=tensor)
-    def upload(self, index):
-        with self.fetching("cuda", index):
-            self.tensors[index].ensure_gpu_up_to_date()
-
-    @rule(index=tensor)
-    def download(self, index):
-        with self.fetching("cpu", index):
-            self.tensors[index].ensure_cpu_up_to_date()
+    @rule(index=tensor, side=st.sampled_from(["cpu", "cuda"]))
+    def ensure(self, index, side):
+        x = self.tensors[index]
+        with self.expecting(lambda: index in self.shared or self.fetch(index, side)):
+            x.ensure_cpu_up_to_date() if side == "cpu" else x.ensure_gpu_up_to_date()
 
     @rule(index=tensor)
     def evict(self, index):
-        with self.fetching("cpu", index):
+        with self.expecting(lambda: index in self.shared or self.keep_only(index, "cpu")):
             self.tensors[index].gpu_evict()
-        self.valid[index] = {"cpu"}
+
+    @rule(index=st.sampled_from([1, 3]))
+    def write_as_another_library(self, index):
+        x = self.tensors[index]
+        with self.expecting(lambda: self.keep_only(index, x.device)):
+            exported = x.numpy() if x.device == "cpu" else x.__cuda_array_interface__
+        self.shared.add(index)
+        self.arrays[index] *= -1
+        if x.device == "cpu":
+            exported *= -1
+        else:
+            driver.gpu().upload(exported["data"][0], self.arrays[index].ctypes.data, x.nbytes)
 
     @invariant()
     def flags_are_as_modelled(self):
-        assert list(map(valid_on, self.tensors)) == self.valid
+        whole = [{side for side in OTHER if valid[side].all()} for valid in self.valid]
+        assert list(map(valid_on, self.tensors)) == whole
+        assert all(whole)
 
     @invariant()
     def values_are_numpys(self):
@@ -168,5 +238,5 @@ class Coherence(RuleBasedStateMachine):
 
 
 def test_any_sequence_of_operations_stays_coherent():
-    seeded = settings(max_examples=40, derandomize=True, deadline=None)
+    seeded = settings(max_examples=60, derandomize=True, deadline=None)
     run_state_machine_as_test(Coherence, settings=seeded)

@@ -105,8 +105,8 @@ def test_dlpack_shares_a_cpu_tensor(gpu):
     shared = np.from_dlpack(x)
     x += 1
     assert_same(shared, x.numpy())
-    with pytest.raises(BufferError, match="cpu"):
-        x.to("cuda").__dlpack__()
+    with pytest.raises(BufferError, match="cuda"):
+        x.to("cuda").__dlpack__(dl_device=(1, 0), copy=False)
 
 
 def test_take_and_nonzero(device):

@@ -1,12 +1,16 @@
 """`record`: a block's assignments, run again."""
 
 import gc
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from support import assert_same, samples
 
 import etlpy as etl
+from etlpy import driver
+from etlpy.evaluator.recording import _Launches
+from etlpy.memory.pool import pool_on
 
 
 def advance(lib, x, w, rate):
@@ -33,6 +37,47 @@ def test_each_call_repeats_the_block_on_the_present_values(device):
         step()
         assert_same(total, advance(np, x, w, number))
         assert_same(a, x)
+
+
+def graphs_launched(step):
+    with patch.object(driver.gpu(), "call", wraps=driver.gpu().call) as call:
+        step()
+    return [each.args[0] for each in call.call_args_list].count("cuGraphLaunch")
+
+
+def test_launches_on_the_gpu_become_one_graph(gpu):
+    x, w = samples((96, 64), (64, 64))
+    a, b = (etl.array(each, device="cuda") for each in (x, w))
+    with etl.record() as step:
+        total = advance(etl, a, b, 1)
+    advance(np, x, w, 1)
+    for _ in range(3):
+        assert graphs_launched(step) == 1
+        assert_same(total, advance(np, x, w, 1))
+
+
+def test_a_check_of_indices_runs_between_two_graphs(gpu):
+    x, indices = etl.zeros(3, device="cuda"), etl.array([2, 1, 0], device="cuda")
+    with etl.record() as step:
+        for number in range(7):
+            x[...] = x[indices] if number == 3 else x + 1
+    assert (graphs_launched(step), x.tolist()) == (2, [12] * 3)
+    indices[0] = 3
+    with pytest.raises(IndexError, match="index 3"):
+        step()
+
+
+def test_steps_that_cannot_be_captured_run_one_by_one(gpu):
+    x, read = etl.zeros(3, device="cuda"), []
+    launches = _Launches([lambda: x.__iadd__(1), lambda: read.append(x[:1].item())] * 2)
+    assert (graphs_launched(launches), read) == (0, [1, 2])
+
+
+def test_a_graph_keeps_the_workspace_of_its_steps(gpu):
+    taken = []
+    launches = _Launches([lambda: taken.append(pool_on("cuda").take(1000).address)] * 3)
+    launches()
+    assert pool_on("cuda").take(1000).address not in taken
 
 
 def test_a_call_makes_older_expressions_stale():

@@ -11,7 +11,7 @@ import numpy as np
 from etlpy.arrays.building import PYTHON_NUMBERS, build, shared
 from etlpy.arrays.compressed import Compressed
 from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value, expression_of
-from etlpy.arrays.foreign import destination_array
+from etlpy.arrays.foreign import destination_array, is_on_gpu, view_of
 from etlpy.arrays.shapeless import Shapeless, shaped
 from etlpy.arrays.views import has_family, writable
 from etlpy.errors import ShapeError
@@ -19,7 +19,7 @@ from etlpy.evaluator.execution import assign_all, assign_one
 from etlpy.evaluator.plan import result_node
 from etlpy.graph.dtypes import DType
 from etlpy.graph.structural import GROUP
-from etlpy.memory import sharing
+from etlpy.memory import exchange
 from etlpy.memory.history import clock
 from etlpy.memory.leaves import View, labels
 
@@ -37,6 +37,10 @@ def assign(destination: Any, value: Any) -> None:
         assign_all(node, leaves, views, live)
     else:
         assign_one(node, leaves, views[0], live)
+    if type(destination) is not Tensor:
+        for target in destination if isinstance(destination, tuple) else (destination,):
+            if not isinstance(target, Expr) and is_on_gpu(target):
+                exchange.hand_back(target)
 
 
 def prepare(
@@ -115,7 +119,7 @@ def _view_of(destination: Any) -> View:
         return destination.receiver()
     if isinstance(destination, Expr):
         return writable(destination).leaf
-    return sharing.wrap(destination_array(destination))
+    return view_of(destination_array(destination))
 
 
 def _same_kind(value: Any, dtype: DType) -> Expr:

@@ -12,14 +12,14 @@ import numpy as np
 from etlpy import thresholds
 from etlpy.arrays import transfer
 from etlpy.arrays.expression import LIVE, STALE, Expr, Tensor, expression_of, scalar
-from etlpy.arrays.foreign import axis_labels, check_labels, host_array
+from etlpy.arrays.foreign import axis_labels, check_labels, host_array, is_on_gpu, view_of
 from etlpy.arrays.shapeless import Shapeless, with_shapeless
 from etlpy.graph.dtypes import BOOL, INT32, INT64, DType, is_inexact, part_of
 from etlpy.graph.layout import CPU, RAMP, Layout, Shape
 from etlpy.graph.node import Node, compose, input_node
 from etlpy.graph.operation import Operation, Parameters, broadcast
 from etlpy.graph.structural import GROUP
-from etlpy.memory import sharing
+from etlpy.memory import exchange
 from etlpy.memory.history import clock
 from etlpy.memory.leaves import LABELLED, Leaf, Memo, Origin, Ramp, Scalar, View
 
@@ -40,7 +40,7 @@ cached_compose = lru_cache(thresholds.CACHE_ENTRIES)(compose)
 
 def shared(data: Any) -> Expr:
     if not isinstance(data, Expr):
-        return _labelled(sharing.wrap(host_array(data)), data)
+        return _labelled(view_of(data), data)
     if type(data) is Shapeless:
         data.require_fresh()
     return data
@@ -61,7 +61,11 @@ def ramp(shape: Shape, steps: Sequence[int]) -> Expr:
 
 def by_value(data: Any) -> Expr:
     """For code that may know nothing of laziness, and so may change the array next."""
-    view = transfer.copy_of(host_array(data), CPU)
+    if is_on_gpu(data):
+        view = Tensor(view_of(data)).eval().leaf
+        exchange.hand_back(data)
+    else:
+        view = transfer.copy_of(host_array(data), CPU)
     view.origin = _BY_VALUE
     return _labelled(view, data)
 

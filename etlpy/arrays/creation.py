@@ -10,11 +10,11 @@ from numpy.typing import DTypeLike
 from etlpy.arrays import transfer
 from etlpy.arrays.building import shared
 from etlpy.arrays.expression import Expr, Tensor
-from etlpy.arrays.foreign import host_array
+from etlpy.arrays.foreign import host_array, is_on_gpu
 from etlpy.evaluator.context import recorded
 from etlpy.evaluator.plan import result_node
 from etlpy.graph.layout import CPU
-from etlpy.memory import sharing
+from etlpy.memory import exchange, sharing
 from etlpy.memory.leaves import View
 
 __all__ = [
@@ -41,6 +41,9 @@ def asarray(
     data: Any, dtype: DTypeLike | None = None, *, device: str | None = None, name: str | None = None
 ) -> Tensor:
     """A tensor that shares the memory of `data`, unless the dtype or the device must change."""
+    device = device and transfer.checked_device(device)
+    if not isinstance(data, Expr) and is_on_gpu(data):
+        data = shared(data)
     if not isinstance(data, Expr):
         if device in (None, CPU):
             return _named(sharing.wrap(host_array(data, dtype)), name)
@@ -53,7 +56,12 @@ def array(
     data: Any, dtype: DTypeLike | None = None, *, device: str | None = None, name: str | None = None
 ) -> Tensor:
     """A tensor with a copy of `data`."""
+    device = device and transfer.checked_device(device)
     if not isinstance(data, Expr):
+        if is_on_gpu(data):
+            copy = array(shared(data), dtype, device=device, name=name)
+            exchange.hand_back(data)
+            return copy
         return _named(transfer.copy_of(host_array(data, dtype), device or CPU), name)
     result = (data if dtype is None else data.astype(dtype)).eval()
     return _named((result if device in (None, result.device) else result.to(device)).leaf, name)
@@ -89,12 +97,14 @@ def full(
 def zeros(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: Order = "C", **where: Any
 ) -> Tensor:
+    """A tensor of zeros."""
     return _filled(empty(shape, dtype, order, **where), 0)
 
 
 def ones(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: Order = "C", **where: Any
 ) -> Tensor:
+    """A tensor of ones."""
     return _filled(empty(shape, dtype, order, **where), 1)
 
 
@@ -113,14 +123,17 @@ def empty_like(
 
 
 def full_like(model: Any, fill_value: Any, dtype: DTypeLike | None = None, **where: Any) -> Tensor:
+    """`empty_like`, filled with `fill_value`."""
     return _filled(empty_like(model, dtype, **where), fill_value)
 
 
 def zeros_like(model: Any, dtype: DTypeLike | None = None, **where: Any) -> Tensor:
+    """`empty_like`, filled with zeros."""
     return full_like(model, 0, dtype, **where)
 
 
 def ones_like(model: Any, dtype: DTypeLike | None = None, **where: Any) -> Tensor:
+    """`empty_like`, filled with ones."""
     return full_like(model, 1, dtype, **where)
 
 

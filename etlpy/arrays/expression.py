@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from etlpy.arrays import transfer
-from etlpy.arrays.foreign import host_array
+from etlpy.arrays.foreign import host_array, is_on_gpu, view_of
 from etlpy.arrays.methods import Methods
+from etlpy.driver import gpu
 from etlpy.errors import StaleError
 from etlpy.evaluator.context import recorded
 from etlpy.evaluator.execution import evaluate, evaluate_element
@@ -21,7 +22,7 @@ from etlpy.graph import printing
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, CUDA, Shape
 from etlpy.graph.node import SCALAR, Node, renumber, scalar_node, walk
-from etlpy.memory import sharing
+from etlpy.memory import dlpack, exchange, sharing
 from etlpy.memory.addresses import Array
 from etlpy.memory.guard import Guard
 from etlpy.memory.history import clock, written_since
@@ -33,8 +34,6 @@ __all__ = ["Expr", "Tensor"]
 LIVE = sys.maxsize
 # The time of an expression whose leaves have been overwritten.
 STALE = -1
-
-_DLPACK_DEVICES = {CPU: 1, CUDA: 2}
 
 
 class Expr(Methods):
@@ -315,16 +314,44 @@ class Tensor(Expr):
             raise ValueError("A CUDA tensor cannot share its memory with NumPy. Call numpy().")
         return np.array(self.peek() if copy else self.numpy(), dtype, copy=copy)
 
-    def __dlpack__(self, **options: Any) -> Any:
-        if self.device != CPU:
-            raise BufferError('Only a CPU tensor is exported through DLPack. Call to("cpu").')
-        if self.leaf.storage.guard and options.get("copy") is None:
-            # Not every consumer heeds the read-only flag.
-            options["copy"] = True
-        return self.numpy().__dlpack__(**options)
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        refuse_while_recording()
+        device = self.__dlpack_device__()
+        if dl_device is not None and tuple(dl_device) != device:
+            if copy is False or dl_device[0] != dlpack.DEVICE_TYPES[CPU]:
+                raise BufferError(
+                    f"A tensor on {self.device} cannot be shared with DLPack's device "
+                    f"{tuple(dl_device)}. Move it with to() first."
+                )
+            return self.to(CPU).__dlpack__(max_version=max_version)
+        # Not every consumer heeds the read-only flag that protects a structured matrix.
+        guard = self.leaf.storage.guard
+        if guard and copy is False and self.device == CUDA:
+            raise BufferError("A structured matrix on the GPU is exported only as a copy.")
+        copies = copy or (copy is None and guard)
+        capsule = dlpack.capsule_of((self.eval() if copies else self).leaf, device, max_version)
+        if self.device == CUDA:
+            exchange.order_before(stream)
+        return capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_DEVICES[self.device], 0
+        return dlpack.DEVICE_TYPES[self.device], 0 if self.device == CPU else gpu().index or 0
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self.device != CUDA or self.leaf.storage.guard:
+            raise AttributeError(
+                "Only a CUDA tensor that is no structured matrix has __cuda_array_interface__."
+            )
+        refuse_while_recording()
+        return exchange.interface_of(self.leaf)
 
     def peek(self) -> Array:
         refuse_while_recording()
@@ -351,7 +378,9 @@ class Tensor(Expr):
         return self.leaf.storage.is_valid(CUDA)
 
     def ensure_cpu_up_to_date(self) -> None:
-        self.leaf.storage.read(CPU)
+        """Download if needed. Memory shared with another library is downloaded at each use."""
+        if not self.leaf.storage.shared:
+            self.leaf.storage.read(CPU)
 
     def ensure_gpu_up_to_date(self) -> None:
         """Upload if needed. Memory shared with another library is uploaded at each use instead."""
@@ -360,7 +389,10 @@ class Tensor(Expr):
             self.leaf.storage.read(CUDA)
 
     def gpu_evict(self) -> None:
-        """Free the copy on the GPU, after downloading anything that only it holds."""
+        """Free the copy on the GPU, after downloading anything that only it holds.
+
+        GPU memory that is shared with another library stays.
+        """
         self.leaf.storage.evict()
 
 
@@ -412,6 +444,8 @@ def assigned_value(value: Any, dtype: DType) -> Expr:
     """The right side of an item assignment, with Python's numbers converted as NumPy does it."""
     if isinstance(value, Expr):
         return value
+    if is_on_gpu(value):
+        return Tensor(view_of(value))
     is_python = isinstance(value, int | float | list | tuple) or type(value) is complex
     array = host_array(value, dtype if is_python else None)
     return Tensor(sharing.wrap(array)) if array.ndim else scalar(array)

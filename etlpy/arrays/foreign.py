@@ -1,4 +1,4 @@
-"""Other libraries' data as NumPy arrays, unless that would lose its meaning."""
+"""Other libraries' data as views or NumPy arrays, unless that would lose its meaning."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,27 +7,66 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from etlpy.graph.dtypes import supported
-from etlpy.memory.addresses import Array, address_of
-from etlpy.memory.leaves import AxisLabels
+from etlpy.graph.layout import CPU
+from etlpy.memory import dlpack, exchange, sharing
+from etlpy.memory.addresses import Array, address_of, array_at
+from etlpy.memory.leaves import AxisLabels, View
+
+_ALWAYS_ON_HOST = {np.ndarray, list, tuple, int, float, complex, bool}
+
+
+def is_on_gpu(data: Any) -> bool:
+    """Whether another library's data is in a GPU's memory."""
+    return type(data) not in _ALWAYS_ON_HOST and exchange.is_on_gpu(data)
+
+
+def view_of(data: Any) -> View:
+    """Shares memory with `data` where it can, on whichever device that is."""
+    if type(data) is np.ndarray or not is_on_gpu(data):
+        return sharing.wrap(host_array(data))
+    _refuse_loss_of_meaning(data)
+    return exchange.borrow(data)
 
 
 def host_array(data: Any, dtype: DTypeLike | None = None) -> Array:
-    """Shares memory with `data` where it can."""
+    """Shares memory with `data` where it can. An array on the GPU is downloaded."""
+    if type(data) not in _ALWAYS_ON_HOST and not isinstance(data, np.generic):
+        _refuse_loss_of_meaning(data)
+        if exchange.is_on_gpu(data):
+            data = exchange.borrow(data).peek().copy("K")
+        elif hasattr(type(data), "requires_grad") and str(data.dtype) == "torch.bfloat16":
+            # PyTorch does not give NumPy this dtype.
+            capsule = dlpack.request(data, None)
+            address, node, _ = dlpack.described(capsule, CPU)
+            data = array_at(address, node.layout, capsule)
+    array = np.asarray(data, dtype)
+    supported(array.dtype)
+    return array
+
+
+def _refuse_loss_of_meaning(data: Any) -> None:
     is_subclass = isinstance(data, np.ndarray) and type(data) not in (np.ndarray, np.memmap)
     if is_subclass or hasattr(type(data), "units"):
         raise TypeError(
             f"etlpy would lose what {type(data).__name__} adds to an array, such as a mask, units "
             "or its own operators. To use the bare numbers, pass np.asarray() of it."
         )
-    array = np.asarray(data, dtype)
-    supported(array.dtype)
-    return array
+    if hasattr(type(data), "requires_grad") and data.requires_grad:
+        raise TypeError(
+            "This tensor requires a gradient, which etlpy would not track. "
+            "To use the bare numbers, pass its detach()."
+        )
+    if hasattr(type(data), "is_neg") and data.is_neg():
+        raise TypeError("This tensor's memory holds its negation. Pass its resolve_neg().")
 
 
-def destination_array(data: Any) -> Array:
+def destination_array(data: Any) -> Any:
+    """An array on either device whose memory is that of `data`."""
+    if is_on_gpu(data):
+        return data
     array = host_array(data)
     # Converting twice gives the same memory only if that is the object's own.
-    if array.size and address_of(array) != address_of(np.asarray(data)):
+    if array.size and address_of(array) != address_of(host_array(data)):
         raise TypeError(
             f"assign: a {type(data).__name__} has no array memory to write to. "
             "Pass a tensor or a NumPy array as the destination."

@@ -1,12 +1,13 @@
 """New memory on either device, and host data copied into it."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from etlpy import thresholds
-from etlpy.driver import gpu
+from etlpy.driver import gpu, gpu_numbered
 from etlpy.graph.dtypes import DType, native, supported
 from etlpy.graph.layout import CPU, CUDA, Layout, Shape
 from etlpy.graph.node import Node, input_node
@@ -15,11 +16,16 @@ from etlpy.memory.leaves import View
 
 
 def checked_device(device: str) -> str:
-    if device not in (CPU, CUDA):
-        raise ValueError(f'No device is called {device!r}. Use "cpu" or "cuda".')
+    """The side that a device's name means: "cpu", or "cuda" for the GPU of this process."""
+    if device == CPU:
+        return CPU
     if device == CUDA:
         gpu()
-    return device
+    elif match := re.fullmatch(r"cuda:([0-9]+)", str(device)):
+        gpu_numbered(int(match[1]))
+    else:
+        raise ValueError(f'No device is called {device!r}. Use "cpu", "cuda" or "cuda:0".')
+    return CUDA
 
 
 def allocate(shape: Shape, dtype: DType, device: str, order: Sequence[int] = ()) -> View:

@@ -8,13 +8,14 @@ from contextvars import ContextVar
 from typing import Any
 
 from etlpy import driver
+from etlpy.driver.streams import chosen_stream, stream_of
 from etlpy.evaluator.families import FAMILIES
 from etlpy.evaluator.impl import Impl, parse_impl
 from etlpy.evaluator.plan import plan_for
 from etlpy.evaluator.selection import Settings
 from etlpy.targets.cpu.threads import get_num_threads, set_count
 
-__all__ = ["select", "cpu", "gpu", "synchronize", "get_num_threads", "set_num_threads"]
+__all__ = ["select", "cpu", "gpu", "stream", "synchronize", "get_num_threads", "set_num_threads"]
 
 _DEFAULTS = Settings()
 
@@ -67,6 +68,21 @@ def gpu() -> AbstractContextManager[None]:
     """Run the block's assignments on the GPU, mirroring host tensors there."""
     driver.gpu()
     return changed(gpu=True)
+
+
+@contextmanager
+def stream(source: Any) -> Iterator[None]:
+    """Queue the block's GPU work on a stream of PyTorch, CuPy or Numba.
+
+    It still runs after etlpy's earlier work on other streams, and before its later work.
+    """
+    chosen = stream_of(source)
+    driver.gpu()
+    token = chosen_stream.set(chosen)
+    try:
+        yield
+    finally:
+        chosen_stream.reset(token)
 
 
 def synchronize() -> None:

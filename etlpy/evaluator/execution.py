@@ -204,9 +204,11 @@ def _execute_steps(assignment: Assignment) -> None:
     slots: list[Any] = [*leaves, *destinations, *map(View.allocate, plan.temporaries)]
 
     started = _time(plan) if plan.is_timed else 0
-    for destination in destinations:
-        record_write(destination)
     try:
+        if CUDA in plan.devices:
+            _reserve(plan, slots)
+        for destination in destinations:
+            record_write(destination)
         for step, runner in zip(plan.steps, runners, strict=True):
             device = step.device
             # Reads come first: a write may declare the other side stale without fetching it.
@@ -217,10 +219,18 @@ def _execute_steps(assignment: Assignment) -> None:
     finally:
         for leaf in slots:
             if leaf.storage.shared:
-                leaf.storage.evict()
+                leaf.storage.settle()
     if plan.is_timed:
         value = root.operands[0] if root.operation.name == "timed" else root
         print(f"timed(=): {as_formula(value, labels(leaves))} took {_time(plan) - started}ns")
+
+
+def _reserve(plan: Plan, slots: Sequence[Leaf]) -> None:
+    """Running out of memory for a mirror must come before the first write."""
+    for step in plan.steps:
+        for slot in (*step.reads, *step.writes):
+            if type(leaf := slots[slot]) is View:
+                leaf.storage.reserve(step.device)
 
 
 def _check(plan: Plan, leaves: tuple[Leaf, ...]) -> None:

@@ -3,20 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import groupby
 from operator import attrgetter
 
 from etlpy.counters import open_counters
+from etlpy.driver import gpu
+from etlpy.driver.graphs import Graph
 from etlpy.evaluator.context import changed, recorded
 from etlpy.evaluator.execution import Assignment, execute
+from etlpy.graph.layout import CUDA
 from etlpy.memory.history import record_write
 from etlpy.memory.leaves import Draw, Leaf, View, redrawn
-from etlpy.memory.pool import Block, pool_on
+from etlpy.memory.pool import Block, device_pool, pool_on
 
 __all__ = ["record"]
 
 _is_readable, _is_writable = attrgetter("storage.readable"), attrgetter("storage.writable")
+
+Call = Callable[[], object]
+
+# Fewer launches than this are queued as soon one by one.
+_GRAPH_LAUNCHES = 3
+
+
+class _Launches:
+    """Consecutive steps on the GPU. The first call makes a CUDA graph of them, if it can."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        self._calls = calls
+        self._may_capture = len(calls) >= _GRAPH_LAUNCHES
+
+    def __call__(self) -> None:
+        if self._may_capture:
+            self._may_capture = False
+            # Whatever is wrong with a step, rather than with capturing it, raises again below.
+            with suppress(Exception), device_pool(gpu()).holding() as workspaces:
+                self._calls = [Graph(gpu(), self._calls).launch]
+                self._workspaces = workspaces
+        for call in self._calls:
+            call()
 
 
 class Recording:
@@ -24,7 +51,7 @@ class Recording:
 
     def __init__(self) -> None:
         self._assignments: list[Assignment] | None = None
-        self._calls: list[Callable[[], object]] = []
+        self._calls: list[Call] = []
         # In one call, all the assignments that read a random node see the same new value.
         self._drawn: dict[Leaf, Leaf] = {}
         self._temporaries: dict[tuple[object, ...], Block] = {}
@@ -50,15 +77,16 @@ class Recording:
         self._written = list(dict.fromkeys(v for each in assignments for v in each.destinations))
         # A transfer would change what the later assignments find at home.
         self._is_local = all(len(each.plan.devices) == 1 for each in assignments)
-        for assignment in assignments if self._is_local else ():
-            self._calls += self._bound(assignment)
+        for on_gpu, run in groupby(assignments if self._is_local else (), _only_launches):
+            calls = [call for assignment in run for call in self._bound(assignment)]
+            self._calls += [_Launches(calls)] if on_gpu else calls
 
     def _repeat(self, assignment: Assignment) -> None:
         execute(assignment._replace(leaves=redrawn(assignment.leaves, self._drawn)))
 
-    def _bound(self, assignment: Assignment) -> list[Callable[[], object]]:
+    def _bound(self, assignment: Assignment) -> list[Call]:
         plan, _, leaves, destinations = assignment
-        if plan.checks or plan.is_timed or Draw in map(type, leaves):
+        if _varies(assignment):
             return [partial(self._repeat, assignment)]
         slots = [each.argument for each in (*leaves, *destinations)]
         for number, node in enumerate(plan.temporaries):
@@ -71,6 +99,16 @@ class Recording:
             partial(runner, [slots[slot] for slot in (*step.writes, *step.reads)])
             for step, runner in zip(plan.steps, plan.runners, strict=True)
         ]
+
+
+def _varies(assignment: Assignment) -> bool:
+    """Whether each run needs the host: to check data, to read a clock or to draw a key."""
+    plan = assignment.plan
+    return bool(plan.checks) or plan.is_timed or Draw in map(type, assignment.leaves)
+
+
+def _only_launches(assignment: Assignment) -> bool:
+    return CUDA in assignment.plan.devices and not _varies(assignment)
 
 
 @contextmanager

@@ -139,7 +139,11 @@ class View(Leaf):
         return cls(storage, storage.low, node)
 
     def read(self, device: str) -> int:
-        return self.argument + self.storage.read(device)
+        storage, address = self.storage, self.argument
+        if storage.readable and device == storage.home:
+            return address
+        low, high = self.node.layout.span
+        return address + storage.read(device, (address + low, address + high))
 
     def write(self, device: str) -> int:
         layout, address = self.node.layout, self.argument
@@ -172,10 +176,12 @@ class View(Leaf):
         """The elements on the host, only to be read, and only until the next assignment."""
         storage, layout = self.storage, self.node.layout
         low, high = layout.span
-        if storage.is_valid(CPU) or high - low == storage.high - storage.low:
+        is_whole = high - low == storage.high - storage.low
+        if storage.is_valid(CPU) or (is_whole and not storage.shared):
             return array_at(self.read(CPU), layout, storage)
         part = np.empty(high - low, np.uint8)
-        gpu().download(address_of(part), self.read(CUDA) + low, high - low)
+        if high > low:
+            gpu().download(address_of(part), self.read(CUDA) + low, high - low)
         return array_at(address_of(part) - low, layout, part)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -16,6 +17,9 @@ from etlpy.memory.addresses import address_of
 # An address, and the object that frees it when it dies.
 Allocation = tuple[int, object]
 
+# The most blocks, and the largest share of its limit, that a device's pool sets aside.
+_SET_ASIDE_BLOCKS, _SET_ASIDE_SHARE = 64, 1 / 8
+
 
 class Block:
     __slots__ = ("address", "_size", "_pool")
@@ -27,6 +31,10 @@ class Block:
 
     def __del__(self) -> None:
         self._pool.put_back(self._size, self.address)
+
+    def lend(self) -> None:
+        """Note that another library may use it, and may still be doing so when it comes back."""
+        self._pool.lend(self.address)
 
 
 class Pool:
@@ -50,7 +58,7 @@ class Pool:
             address = self._free[size].pop()
             self._free_bytes -= size
         except LookupError:
-            address, self._owners[address] = self._fresh(size)
+            address = self._obtain(size)
         return Block(self, size, address)
 
     def put_back(self, size: int, address: int) -> None:
@@ -63,18 +71,80 @@ class Pool:
         self._free.setdefault(size, []).append(address)
         self._free_bytes += size
 
+    def lend(self, address: int) -> None:
+        """On the host, a library has finished with memory by the time that it lets go."""
+
     def empty(self) -> None:
         free, self._free, self._free_bytes = self._free, {}, 0
         for addresses in list(free.values()):
             while addresses:
                 del self._owners[addresses.pop()]
 
-    def _fresh(self, size: int) -> Allocation:
+    def _obtain(self, size: int) -> int:
         try:
-            return self._allocate(size)
+            address, self._owners[address] = self._allocate(size)
         except MemoryError:
-            self.empty()
-            return self._allocate(size)
+            self._make_room()
+            address, self._owners[address] = self._allocate(size)
+        return address
+
+    def _make_room(self) -> None:
+        self.empty()
+
+
+class DevicePool(Pool):
+    """etlpy's work runs in order, so a block may be reused while its last reader still runs.
+
+    Another library's readers may be on any stream. Blocks that it had are set aside until there
+    are enough of them to be worth waiting for the whole device.
+    """
+
+    def __init__(self, driver: Driver) -> None:
+        limit = int(driver.memory_bytes * thresholds.DEVICE_POOL_SHARE)
+        super().__init__(driver.allocate, limit, "gpu:allocate")
+        self._driver = driver
+        self._lent: set[int] = set()
+        self._set_aside: list[tuple[int, int]] = []
+        self._held: list[Block] | None = None
+
+    @contextmanager
+    def holding(self) -> Iterator[list[Block]]:
+        """Collect the blocks that come back, for a graph that will go on using them."""
+        with self._driver.lock:
+            self._held = []
+            try:
+                yield self._held
+            finally:
+                self._held = None
+
+    def lend(self, address: int) -> None:
+        self._lent.add(address)
+
+    def put_back(self, size: int, address: int) -> None:
+        if (held := self._held) is not None:
+            held.append(Block(self, size, address))
+        elif address in self._lent and size <= self._limit:
+            self._set_aside.append((size, address))
+        else:
+            self._lent.discard(address)
+            Pool.put_back(self, size, address)
+
+    def _obtain(self, size: int) -> int:
+        sizes = [size for size, _ in self._set_aside]
+        if len(sizes) >= _SET_ASIDE_BLOCKS or sum(sizes) > self._limit * _SET_ASIDE_SHARE:
+            self._reclaim()
+        return super()._obtain(size)
+
+    def _make_room(self) -> None:
+        self._reclaim()
+        self.empty()
+
+    def _reclaim(self) -> None:
+        blocks, self._set_aside = self._set_aside, []
+        self._driver.synchronize_device()
+        for size, address in blocks:
+            self._lent.discard(address)
+            self.put_back(size, address)
 
 
 def _allocate_on_host(size: int) -> Allocation:
@@ -89,11 +159,7 @@ _host_pool = Pool(_allocate_on_host, thresholds.HOST_POOL_BYTES, "cpu:allocate")
 
 
 def pool_on(device: str) -> Pool:
-    return _host_pool if device == CPU else _device_pool(gpu())
+    return _host_pool if device == CPU else device_pool(gpu())
 
 
-@cache
-def _device_pool(driver: Driver) -> Pool:
-    # All GPU work is on one stream, so a block may be reused while its last reader still runs.
-    limit = int(driver.memory_bytes * thresholds.DEVICE_POOL_SHARE)
-    return Pool(driver.allocate, limit, "gpu:allocate")
+device_pool = cache(DevicePool)

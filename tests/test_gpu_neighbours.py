@@ -1,0 +1,230 @@
+"""Sharing a real GPU with PyTorch, CuPy, JAX and Numba, whose streams are kept busy."""
+
+import gc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import assert_same, sample
+
+import etlpy as etl
+
+pytestmark = pytest.mark.usefixtures("real_gpu")
+
+SIZE = 1 << 20
+# Long enough for the host to queue everything that follows.
+BUSY_CYCLES = 100_000_000
+
+
+@pytest.fixture
+def torch():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("needs PyTorch for CUDA")
+    return torch
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture
+def jax(monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    if jax.default_backend() != "gpu":
+        pytest.skip("needs JAX for CUDA")
+    return jax
+
+
+@pytest.fixture
+def numba():
+    # This makes `numba.cuda` importable with every NumPy.
+    import etlpy.targets.cuda.compiler  # noqa: F401
+
+    return pytest.importorskip("numba.cuda")
+
+
+@pytest.fixture
+def busy(torch):
+    def keep_busy(handle):
+        stream = torch.cuda.ExternalStream(handle) if handle else torch.cuda.default_stream()
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(BUSY_CYCLES)
+
+    return keep_busy
+
+
+def twice(test):
+    """Loading a kernel can outlast the busy stream, so only the second run can show a race."""
+    return pytest.mark.parametrize("_run", ["cold", "warm"])(test)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "bfloat16", "float32", "complex64"])
+def test_pytorch_shares_both_ways(dtype, torch):
+    theirs = torch.zeros(4, 6, dtype=getattr(torch, dtype), device="cuda")[1:, ::2].T
+    ours = etl.asarray(theirs)
+    ours[0] = 1
+    theirs[1] = 1
+    assert_same(ours, np.array([[1] * 3, [1] * 3, [0] * 3], dtype))
+    back = torch.from_dlpack(ours)
+    assert (back.data_ptr(), back.stride()) == (theirs.data_ptr(), theirs.stride())
+    assert torch.equal(back, theirs)
+
+
+def test_pytorch_takes_the_interface_and_keeps_its_gradients(torch):
+    ours = etl.ones(3, device="cuda:0")
+    torch.as_tensor(ours, device="cuda").add_(1)
+    assert ours.tolist() == [2] * 3
+    with pytest.raises(TypeError, match="detach"):
+        etl.asarray(torch.ones(2, device="cuda", requires_grad=True))
+    assert etl.asarray(torch.ones(2).pin_memory()).device == "cpu"
+    assert etl.asarray(torch.ones(0, 2, device="cuda")).numpy().shape == (0, 2)
+
+
+def test_cupy_shares_both_ways(cupy):
+    theirs = cupy.arange(6.0)
+    etl.assign(theirs[::-1], etl.add(theirs, 1))
+    assert theirs.tolist() == [6, 5, 4, 3, 2, 1]
+    ours = etl.zeros((2, 3), device="cuda")
+    cupy.asarray(ours)[0] = 1
+    cupy.from_dlpack(ours.T)[2] += 5
+    assert ours.tolist() == [[1, 1, 6], [0, 0, 5]]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_jax_arrays_are_read_only(dtype, jax):
+    array = sample((3, 1, 4), dtype)
+    theirs = jax.device_put(array)
+    ours = etl.asarray(theirs)
+    for destination in (ours, theirs):
+        with pytest.raises(ValueError, match="read-only"):
+            etl.assign(destination, ours + ours)
+    assert ours.device == "cuda"
+    assert_same(jax.dlpack.from_dlpack((ours + theirs).eval()), array + array)
+
+
+def test_numba_shares_both_ways(numba):
+    stream = numba.stream()
+    theirs = numba.to_device(np.arange(4.0), stream)
+    with etl.stream(stream):
+        etl.assign(theirs, etl.square(theirs))
+        ours = etl.add(theirs, 1).eval()
+    assert theirs.copy_to_host(stream=stream).tolist() == [0, 1, 4, 9]
+    assert numba.as_cuda_array(ours).copy_to_host().tolist() == [1, 2, 5, 10]
+
+
+@twice
+def test_work_on_a_pytorch_stream_runs_in_its_order(_run, torch, busy):
+    side, theirs = torch.cuda.Stream(), torch.zeros(SIZE, device="cuda")
+    ours = etl.asarray(theirs)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side), etl.stream(side):
+        busy(side.cuda_stream)
+        theirs += 1
+        ours *= 3
+        theirs += 1
+        ours *= 2
+    assert (ours + 1).min() == 9
+
+
+@twice
+def test_products_run_on_the_chosen_stream(_run, torch, busy):
+    side, x = torch.cuda.Stream(), etl.zeros((512, 512), "float32", device="cuda")
+    with etl.stream(side):
+        busy(side.cuda_stream)
+        x += 1
+        product = (x @ x).eval()
+    assert product.min() == 512
+
+
+@twice
+def test_a_side_stream_is_ordered_without_being_named(_run, torch, busy):
+    side = torch.cuda.Stream()
+    with torch.cuda.stream(side):
+        source, result = torch.zeros(2, SIZE, device="cuda")
+        busy(side.cuda_stream)
+        source += 1
+        e = etl.add(source, 1)
+        busy(0)
+        etl.assign(result, e)
+        assert result.min().item() == 2
+
+
+@twice
+def test_a_cupy_stream_is_ordered_too(_run, cupy, busy):
+    with cupy.cuda.Stream(non_blocking=True) as side:
+        theirs = cupy.zeros(SIZE)
+        busy(side.ptr)
+        theirs += 1
+        with etl.stream(side):
+            doubled = etl.multiply(theirs, 2).eval()
+        busy(0)
+        etl.assign(theirs, doubled + 1)
+        assert theirs.min() == 3
+        busy(0)
+        assert cupy.from_dlpack((doubled + 2).eval()).min() == 4
+
+
+@twice
+def test_memory_is_not_reused_under_a_reader_on_another_stream(_run, torch, busy):
+    side = torch.cuda.Stream()
+    x, y = (etl.ones(SIZE, device="cuda") for _ in range(2))
+    with torch.cuda.stream(side), etl.stream(side):
+        busy(side.cuda_stream)
+        by_etlpy = (x + 1).eval()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        lent = torch.from_dlpack(y)
+        for _ in range(3):
+            busy(torch.cuda.current_stream().cuda_stream)
+        by_pytorch = lent + 1
+    del x, y, lent
+    _overwriting = [etl.full(SIZE, 7.0, device="cuda") for _ in range(3)]
+    torch.cuda.synchronize()
+    assert by_etlpy.max() == by_pytorch.max().item() == 2
+
+
+@twice
+def test_pytorch_does_not_reuse_memory_that_etlpy_still_reads(_run, torch, busy):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        theirs = torch.ones(SIZE, device="cuda")
+        busy(0)
+        result = etl.add(theirs, 1).eval()
+        del theirs
+        _overwriting = [torch.full((SIZE,), 7.0, device="cuda") for _ in range(3)]
+    assert result.max() == 2
+
+
+def test_borrowed_memory_goes_back(torch):
+    gc.collect()
+    etl.synchronize()
+    before = torch.cuda.memory_allocated()
+    etl.add(torch.ones(SIZE, device="cuda"), 1).eval()
+    etl.synchronize()
+    assert torch.cuda.memory_allocated() == before
+
+
+@twice
+def test_an_upload_from_pinned_memory_takes_the_values_of_the_moment(_run, torch, busy):
+    pinned = torch.ones(1000).pin_memory()
+    busy(0)
+    x = etl.array(pinned, device="cuda")
+    pinned += 1
+    assert x.max() == 1
+
+
+def test_threads_on_streams_of_their_own_share_the_pool(torch):
+    def work(number):
+        with etl.stream(torch.cuda.Stream()):
+            x = etl.zeros(SIZE, device="cuda")
+            with etl.record() as step:
+                for _ in range(4):
+                    x += number
+            for _ in range(100):
+                step()
+                x[...] = (x + 1).eval()
+            return float(x.min()), float(x.max())
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(4))) == [(404 * n + 100,) * 2 for n in range(4)]
