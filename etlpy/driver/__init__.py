@@ -169,7 +169,7 @@ class Driver:
         length = len(constants) + len(operands)
         words = (ctypes.c_int64 * (2 * length))(*constants)
         packed = ctypes.addressof(words) + 8 * length
-        words[length:] = range(ctypes.addressof(words), packed, 8)
+        words[length:] = list(range(ctypes.addressof(words), packed, 8))
         pack_into, start = Struct(operands).pack_into, 8 * len(constants)
         timeline, lock, launch = self.timeline, self.lock, self.api.cuLaunchKernel
         # Converting a handle is slow, so the launcher remembers the last.
