@@ -81,3 +81,8 @@ def test_links(page):
         target = page.parent / path if path else page
         assert target.exists(), f"{path} does not exist"
         assert not anchor or anchor in anchors_of(target), f"{target.name} has no #{anchor}"
+
+
+def test_the_reference_matches_the_docstrings():
+    expected = runpy.run_path(str(ROOT / "docs/reference.py"))["reference"]()
+    assert (ROOT / "docs/api.md").read_text("utf-8") == expected, "Run docs/reference.py."

@@ -34,10 +34,12 @@ def matrix_transpose(x: Any) -> Expr:
 
 @method
 def swapaxes(x: Any, axis1: int, axis2: int) -> Expr:
+    """A view with two axes exchanged."""
     return viewed(shared(x), np.swapaxes, index(axis1), index(axis2))
 
 
 def moveaxis(x: Any, source: Axes, destination: Axes) -> Expr:
+    """A view with some axes at new positions, and the rest in their order."""
     return viewed(shared(x), np.moveaxis, integers(source), integers(destination))
 
 
