@@ -11,6 +11,7 @@ from etlpy.evaluator.context import *
 from etlpy.evaluator.impl import *
 from etlpy.evaluator.recording import *
 from etlpy.files import *
+from etlpy.fusing import *
 from etlpy.matrices import *
 from etlpy.ops import *
 from etlpy.random import *

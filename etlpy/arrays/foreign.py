@@ -45,7 +45,7 @@ def host_array(data: Any, dtype: DTypeLike | None = None) -> Array:
 
 
 def _refuse_loss_of_meaning(data: Any) -> None:
-    is_subclass = isinstance(data, np.ndarray) and type(data) not in (np.ndarray, np.memmap)
+    is_subclass = issubclass(type(data), np.ndarray) and type(data) not in (np.ndarray, np.memmap)
     if is_subclass or hasattr(type(data), "units"):
         raise TypeError(
             f"etlpy would lose what {type(data).__name__} adds to an array, such as a mask, units "

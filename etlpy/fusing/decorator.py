@@ -1,0 +1,149 @@
+"""`fuse`: hands a function stand-ins for its arrays, and turns those that leave it back."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from copy import deepcopy
+from functools import wraps
+from operator import is_
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from etlpy import thresholds
+from etlpy.arrays.expression import Expr, Tensor
+from etlpy.fusing.ledger import Handle, Ledger
+from etlpy.fusing.nested import items_of, refilled
+from etlpy.fusing.standin import StandIn
+
+__all__ = ["fuse"]
+
+Fused = TypeVar("Fused", bound=Callable[..., Any])
+
+_NUMBERS = frozenset((float, bool, str, type(None)))
+
+
+def fuse(function: Fused) -> Fused:
+    """Run a function that was written for NumPy as fused kernels, with NumPy's arrays as results.
+
+    Its body runs on every call. `f.explain(*arguments)` tells what fused and what NumPy did.
+    """
+    # For each kind of arguments, whether fusing repaid the stand-ins when it was last tried.
+    repaid: dict[tuple[Any, ...], bool] = {}
+
+    @wraps(function)
+    def fused(*arguments: Any, **options: Any) -> Any:
+        kind = _kind((*arguments, *options.values()))
+        if kind is None or not repaid.get(kind, True):
+            return function(*arguments, **options)
+        ledger = Ledger(StandIn)
+        result = _Call(ledger).run(function, arguments, options)
+        if len(repaid) >= thresholds.KNOWN_OPERANDS:
+            repaid.clear()
+        repaid[kind] = ledger.fused_elements >= ledger.calls * thresholds.FUSED_ELEMENTS_A_CALL
+        return result
+
+    def explain(*arguments: Any, **options: Any) -> str:
+        """Run on copies of the arguments, and list the kernels and the larger NumPy calls."""
+        log: list[str] = []
+        if _kind((*arguments, *options.values())) is not None:
+            _Call(Ledger(StandIn, log)).run(function, *deepcopy((arguments, options)))
+        lines = [line + f" ({n} times)" * (n > 1) for line, n in Counter(log).items()]
+        return "\n".join(lines) or "Nothing fused."
+
+    vars(fused)["explain"] = explain
+    return cast(Fused, fused)
+
+
+def _kind(values: Any) -> tuple[Any, ...] | None:
+    """What the amount of work may depend on; None if a value has rules of its own for arrays."""
+    kind: tuple[Any, ...] = ()
+    for value in values:
+        if (own := type(value)) is np.ndarray:
+            kind += (value.shape,)
+        elif own is int:
+            kind += (value.bit_length(),)
+        elif own in _NUMBERS or isinstance(value, np.generic | np.memmap | Expr):
+            continue
+        elif hasattr(own, "__array_ufunc__") or hasattr(own, "__array_priority__"):
+            return None
+        elif _is_searched(value):
+            if (inner := _kind(items_of(value))) is None:
+                return None
+            kind += inner
+    return kind
+
+
+def _is_searched(value: Any) -> bool:
+    return items_of(value) is not None and len(value) <= thresholds.SEARCHED_ITEMS
+
+
+def _within_reach(function: Any, arguments: Any) -> Iterator[Any]:
+    """What it can name besides its arguments. Any array among that might share their memory."""
+    for owner in (*arguments, getattr(function, "__self__", None)):
+        yield from getattr(owner, "__dict__", {}).values()
+    if code := getattr(function, "__code__", None):
+        yield from map(function.__globals__.get, code.co_names)
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):
+                yield cell.cell_contents
+
+
+class _Call:
+    """The function gets copies of the containers that hold arrays. Its changes are copied back."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._inside: dict[int, Any] = {}
+        self._outside: dict[int, Any] = {}
+        self._mutable: list[tuple[Any, Any]] = []
+
+    def run(self, function: Callable[..., Any], arguments: Any, options: Any) -> Any:
+        for each in _within_reach(function, (*arguments, *options.values())):
+            if issubclass(type(each), np.ndarray):
+                self._ledger.given_away(each)
+        arguments, options = self._entering(arguments), self._entering(options)
+        try:
+            result = function(*arguments, **options)
+        finally:
+            self._ledger.close()
+            for original, copy in self._mutable:
+                _replace_items(original, refilled(copy, list(map(self._leaving, items_of(copy)))))
+        return self._leaving(result)
+
+    def _entering(self, value: Any) -> Any:
+        if id(value) in self._inside:
+            return self._inside[id(value)]
+        if type(value) is np.memmap:
+            inner = self._ledger.wrapped(np.asarray(value))
+        elif _is_searched(value):
+            items = list(map(self._entering, items_of(value)))
+            inner = value if all(map(is_, items, items_of(value))) else refilled(value, items)
+            if not isinstance(value, tuple):
+                self._mutable.append((value, inner))
+        else:
+            inner = self._ledger.wrapped(value)
+        self._inside[id(value)], self._outside[id(inner)] = inner, value
+        return inner
+
+    def _leaving(self, value: Any) -> Any:
+        if id(value) in self._outside:
+            return self._outside[id(value)]
+        if isinstance(value, Handle):
+            return value.stored() if value.ledger is self._ledger else value
+        if isinstance(value, Expr) and not isinstance(value, Tensor):
+            return value.eval()
+        if (items := items_of(value)) is None:
+            return value
+        changed = list(map(self._leaving, items))
+        return value if all(map(is_, changed, items)) else refilled(value, changed)
+
+
+def _replace_items(container: Any, new: Any) -> None:
+    """It leaves a container that has not changed alone, since another thread may be reading it."""
+    is_same = len(new) == len(container) and all(map(is_, items_of(new), items_of(container)))
+    if not (is_same and all(map(is_, new, container))):
+        container.clear()
+        (container.update if type(container) is dict else container.extend)(new)

@@ -1,0 +1,43 @@
+"""Leaves a call to NumPy, with arrays for its handles and handles for the arrays that it gives."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from etlpy import thresholds
+from etlpy.fusing.ledger import Handle, Ledger, plain
+from etlpy.fusing.nested import leaves_of, mapped
+from etlpy.fusing.routing import READ_ONLY, Function
+
+
+def in_numpy(
+    ledger: Ledger, name: str, function: Function, arguments: Any, options: Any, written: Any = None
+) -> Any:
+    """Unless `written` says otherwise, it may write to any array that it is given."""
+    ledger.calls += 1
+    everything = list(leaves_of((arguments, options)))
+    given = [each for each in everything if isinstance(each, Handle)]
+    ledger.store(each.thunk for each in given if each.ledger is ledger)
+    if written is None:
+        written = () if name in READ_ONLY and "out" not in options else given
+    for each in written:
+        if isinstance(each, Handle):
+            each.ledger.before_writing(each.stored())
+    if name not in READ_ONLY and any(x.stored().size >= thresholds.FUSED_ELEMENTS for x in given):
+        ledger.note("in NumPy", name)
+    results = function(*plain(arguments), **plain(options))
+    theirs = [each for each in everything if type(each) is np.ndarray]
+    originals = {id(each.stored()): each for each in given} | {id(each): each for each in theirs}
+
+    def returned(value: Any) -> Any:
+        if id(value) in originals:
+            return originals[id(value)]
+        # A view of an array that the program holds can change unseen, as that array can.
+        is_view = isinstance(value, np.ndarray) and value.base is not None
+        if is_view and any(np.may_share_memory(value, each) for each in theirs):
+            return ledger.given_away(value)
+        return ledger.wrapped(value)
+
+    return results if name == "tolist" else mapped(returned, results)

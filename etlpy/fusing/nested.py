@@ -1,0 +1,34 @@
+"""Arguments and results that hold arrays in tuples, lists and dictionaries."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+
+def items_of(value: Any) -> Any:
+    """What a container holds, or None for anything else."""
+    kind = type(value)
+    if kind is dict:
+        return value.values()
+    is_named_tuple = issubclass(kind, tuple) and hasattr(kind, "_make")
+    return value if kind is tuple or kind is list or is_named_tuple else None
+
+
+def refilled(container: Any, items: list[Any]) -> Any:
+    if type(container) is dict:
+        return dict(zip(container, items, strict=True))
+    return getattr(container, "_make", type(container))(items)
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """The same nest, in new containers."""
+    if (items := items_of(value)) is None:
+        return function(value)
+    return refilled(value, [mapped(function, item) for item in items])
+
+
+def leaves_of(value: Any) -> Iterator[Any]:
+    if (items := items_of(value)) is None:
+        yield value
+    else:
+        for item in items:
+            yield from leaves_of(item)

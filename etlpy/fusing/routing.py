@@ -1,0 +1,52 @@
+"""Which of NumPy's functions a fused call puts off, computes at once, or leaves to NumPy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Function = Callable[..., Any]
+
+# Each table gives the arguments that may be positional: a further one could be `out`.
+_ELEMENTWISE: dict[Function, int] = {
+    **dict.fromkeys((np.where, np.clip, np.roll, np.pad), 3),
+    **dict.fromkeys((np.round, np.around, np.astype, np.outer, np.tril, np.triu), 2),
+    **dict.fromkeys((np.concatenate, np.stack), 2),
+    **dict.fromkeys((np.nan_to_num, np.angle), 1),
+    np.isclose: 5,
+}
+# These are put off only with `keepdims=True`, which is how a row-wise program uses them.
+REDUCTIONS: dict[Function, int] = {
+    **dict.fromkeys((np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all), 2),
+    **dict.fromkeys((np.min, np.max, np.amin, np.amax, np.argmin, np.argmax), 2),
+    **dict.fromkeys((np.nansum, np.nanmean, np.nanmin, np.nanmax, np.count_nonzero), 2),
+    **dict.fromkeys((np.cumsum, np.cumprod), 2),
+    np.linalg.norm: 3,
+    np.einsum: 9,
+}
+# An option that makes one of those write, or changes what it returns.
+_NUMPY_ONLY_OPTIONS = frozenset(("out", "copy", "where", "order", "subok", "like"))
+
+# Methods that take what the function of the same name does.
+METHODS = (
+    *("sum", "prod", "mean", "var", "std", "any", "all", "min", "max", "argmin", "argmax"),
+    *("cumsum", "cumprod", "round"),
+)
+
+# These write nothing, so whatever reads their operands can go on waiting.
+READ_ONLY = frozenset(
+    (
+        *("copy", "astype", "item", "transpose", "swapaxes", "moveaxis", "flip"),
+        *("reshape", "ravel", "squeeze", "expand_dims", "broadcast_to", "sliding_window_view"),
+        *("empty_like", "zeros_like", "ones_like", "full_like", "shape", "ndim", "size"),
+    )
+)
+# Attributes that reach an array's memory without being arrays.
+EXPORTING = frozenset(("flat", "data", "ctypes", "base", "__dlpack__", "__dlpack_device__"))
+
+
+def may_fuse(function: Function, arguments: Any, options: dict[str, Any]) -> bool:
+    # With fewer arguments `where` is `nonzero`, and `einsum` may give a view.
+    least = 3 if function in (np.where, np.einsum) else 1
+    most = _ELEMENTWISE.get(function) or REDUCTIONS.get(function, 0)
+    return least <= len(arguments) <= most and _NUMPY_ONLY_OPTIONS.isdisjoint(options)

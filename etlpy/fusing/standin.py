@@ -1,0 +1,132 @@
+"""What a fused function gets in place of an array."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from etlpy.arrays.dispatch import LAZY_UFUNCS
+from etlpy.fusing import deferring, routing
+from etlpy.fusing.fallback import in_numpy
+from etlpy.fusing.ledger import Handle, plain
+from etlpy.fusing.routing import Function
+from etlpy.fusing.thunks import Thunk
+from etlpy.memory.addresses import Array
+from etlpy.ops.comparison import where
+from etlpy.ops.keys import basic
+
+
+def _reading(function: Function) -> Callable[..., Any]:
+    return lambda self, *others: function(self.stored(), *plain(others))
+
+
+def _described(name: str) -> property:
+    get = operator.attrgetter(name)
+    return property(lambda self: get(self.thunk.described))
+
+
+def _part(name: str) -> property:
+    return property(
+        lambda self: self.__getattr__(name),
+        lambda self, value: setattr(self.exported(), name, plain(value)),
+    )
+
+
+class StandIn(Handle, NDArrayOperatorsMixin):
+    __slots__ = ()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        is_plain = method == "__call__" and ufunc.nout == 1 and not ufunc.signature
+        out = options.get("out", ())
+        if is_plain and ufunc in LAZY_UFUNCS and options.keys() <= {"out"}:
+            result = deferring.ufunc_call(self.ledger, LAZY_UFUNCS[ufunc], inputs, *out)
+            if result is not None:
+                return result
+        function, written = getattr(ufunc, method), [*out, *inputs[: method == "at"]]
+        return in_numpy(self.ledger, ufunc.__name__, function, inputs, options, written)
+
+    def __array_function__(
+        self, function: Function, _: Collection[type], arguments: Any, options: dict[str, Any]
+    ) -> Any:
+        written = None
+        if routing.may_fuse(function, arguments, options):
+            result, written = deferring.function_call(self.ledger, function, arguments, options), ()
+            if result is not None:
+                return result
+        return in_numpy(self.ledger, function.__name__, function, arguments, options, written)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.stored() if copy else self.exported(), dtype, copy=copy)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance(x, np.ndarray)` takes the branch that it would without `fuse`."""
+        return np.ndarray
+
+    dtype, ndim, size = map(_described, ("dtype", "ndim", "size"))
+    real, imag, flat = map(_part, ("real", "imag", "flat"))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.thunk.described.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        array = self.stored()
+        self.ledger.before_writing(array)
+        array.shape = shape
+        self.become(Thunk(array))
+
+    __bool__, __int__, __float__, __complex__ = map(_reading, (bool, int, float, complex))
+    __repr__, __str__, __format__ = map(_reading, (repr, str, format))
+    __contains__ = _reading(operator.contains)
+    __reduce_ex__ = _reading(lambda array, _: (np.array, (array,)))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in routing.EXPORTING:
+            return getattr(self.exported(), name)
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name in routing.METHODS:
+            return partial(getattr(np, name), self)
+        if not callable(method := getattr(np.ndarray, name)):
+            return self.ledger.wrapped(getattr(self.stored(), name))
+        return lambda *given, **named: in_numpy(self.ledger, name, method, (self, *given), named)
+
+    def astype(self, dtype: Any, *others: Any, **options: Any) -> Any:
+        if others or options:
+            return self.__getattr__("astype")(dtype, *others, **options)
+        return np.astype(self, np.dtype(dtype))  # type: ignore[call-overload]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        self.ledger.calls += 1
+        return self.ledger.wrapped(self.stored()[key if type(key) is int else plain(key)])
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        ledger = self.ledger
+        ledger.calls += 1
+        is_mask = type(key) is StandIn and (key.dtype, key.shape) == (bool, self.shape)
+        if is_mask and np.isscalar(value):
+            element = np.empty((), self.dtype)
+            element[...] = value
+            if deferring.ufunc_call(ledger, where, (key, element, self), self) is not None:
+                return
+        array, key = self.stored(), plain(key)
+        ledger.before_writing(array)
+        is_pending = type(value) is StandIn and value.ledger is ledger and value.thunk.array is None
+        view = array[key] if is_pending and basic(key) is not None else None
+        if isinstance(view, np.ndarray) and view.flags.writeable:
+            deferring.assign_to(view, value)
+        else:
+            array[key] = plain(value)

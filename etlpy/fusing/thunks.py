@@ -1,0 +1,90 @@
+"""The values of a fused call: arrays, and operations that have not run yet.
+
+An operation keeps its operands, rather than only its expression. So once an operand has been
+stored, whatever depends on it is built again, and reads it instead of computing it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from etlpy.arrays.creation import asarray
+from etlpy.arrays.expression import Expr, Tensor
+from etlpy.fusing.nested import leaves_of, mapped
+from etlpy.memory.addresses import Array
+
+
+class Thunk:
+    """An array, or `function(*arguments, **options)`, among whose arguments are other thunks."""
+
+    operands: Sequence[Thunk] = ()
+    is_reduction = was_computed = False
+    _call: Any = None
+    _built: Any = None
+    _inputs: Sequence[Expr] = ()
+
+    def __init__(self, array: Array | None = None, is_borrowed: bool = False) -> None:
+        self.array = array
+        # The program can change a borrowed array unseen, so its readers cannot wait.
+        self.is_borrowed = is_borrowed
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], arguments: Any, options: dict[str, Any]) -> Thunk:
+        thunk = cls()
+        thunk._call = function, arguments, options
+        thunk.operands = [each for each in leaves_of((arguments, options)) if type(each) is Thunk]
+        return thunk
+
+    @property
+    def can_wait(self) -> bool:
+        return not any(each.is_borrowed for each in self.operands)
+
+    @property
+    def expression(self) -> Any:
+        """As it was last built."""
+        if self._built is None:
+            self._built = self._apply() if self.array is None else asarray(self.array)
+        return self._built
+
+    @property
+    def described(self) -> Any:
+        """Something with its shape and dtype."""
+        return self.expression if self.array is None else self.array
+
+    def rebuilt(self) -> Any:
+        """The expression over whatever has been stored since it was written."""
+        for thunk in self.upstream():
+            pairs = zip(thunk.operands, thunk._inputs, strict=False)
+            if any(operand.expression is not old for operand, old in pairs):
+                thunk._built = thunk._apply()
+        return self.expression
+
+    def upstream(self) -> list[Thunk]:
+        """All that it is computed from, operands first, and then itself."""
+        seen: dict[Thunk, None] = {}
+        self._visit(seen)
+        return list(seen)
+
+    def reads(self, array: Array) -> bool:
+        stored = (each.array for each in self.upstream() if each.array is not None)
+        return any(np.may_share_memory(each, array) for each in stored)
+
+    def keep(self, value: Tensor) -> None:
+        self.array, self._built = value.numpy(), value
+        self.operands = self._inputs = ()
+        self._call = None
+
+    def _visit(self, seen: dict[Thunk, None]) -> None:
+        for operand in self.operands:
+            if operand not in seen:
+                operand._visit(seen)
+        seen[self] = None
+
+    def _apply(self) -> Any:
+        function, *given = self._call
+        self._inputs = [each.expression for each in self.operands]
+        arguments, options = mapped(lambda x: x.expression if type(x) is Thunk else x, given)
+        return function(*arguments, **options)

@@ -1,0 +1,176 @@
+"""Under `fuse`, a NumPy function gives the results, and makes the changes, that it did before."""
+
+import copy
+import pickle
+from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import ndimage
+
+import etlpy as etl
+from bench.programs import PROGRAMS
+from bench.programs.program import check
+from etlpy import thresholds
+
+Pair = namedtuple("Pair", "first second")
+
+
+@pytest.fixture(autouse=True)
+def small_arrays_fuse(monkeypatch):
+    monkeypatch.setattr(thresholds, "FUSED_ELEMENTS", 12)
+    monkeypatch.setattr(thresholds, "FUSED_ELEMENTS_A_CALL", 0)
+
+
+def arrays():
+    return tuple(np.random.default_rng(0).integers(-9, 9, (2, 4, 6)).astype(float))
+
+
+@pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
+def test_programs(program):
+    own, plain = program.arguments(24), program.arguments(24)
+    check((etl.fuse(program.function)(*own), own), (program.function(*plain), plain))
+
+
+# Each runs after `old = x * 2` has been put off, and then all variables are compared.
+STATEMENTS = [
+    *("x += 1", "x[1:] = x[:-1] * y[1:]", "x[0, 0] = 7", "x[x > 0] = 0", "x[[0, 2]] = 5"),
+    *("x.T[0] = 1", "x.fill(3)", "x.sort()", "x.flat[3] = 0", "x.real = y", "x.shape = 6, 4"),
+    *("np.add(y, 1, out=x)", "np.add.at(x, [0, 0], 1)", "np.copyto(x, y)", "x.clip(0, 1, x)"),
+    *("np.nan_to_num(x, copy=False)[...] = 1", "np.cumsum(y, 0, None, x)", "x //= y * y + 1"),
+    *("x[:], y[:] = y + 1, x + 1", "x[...] = old; x *= old", "np.einsum('ij->ji', x)[0] = 1"),
+    *("old += y; new = old + 1; old[0] = 0", "alias = old; old *= 3", "row = old[1]; old -= 1"),
+    *("a = np.asarray(x)[1:]; new = x + 1; a[...] = 0", "np.random.default_rng(0).shuffle(x.flat)"),
+    *("a = np.ones((4, 6)); new = x + a; a[0] = 5", "a = np.ones(6); new = x * a; a += x[0]"),
+    *("a = np.ones((4, 6)); b = np.broadcast_arrays(a, x)[0]; new = b + x; a += 1",),
+    *("a = [1] * 6; new = old + a; a[0] = 9; old.fill(0)", "a = np.zeros((4, 6)); a += old"),
+    *("a = x.astype('i4'); a[1:] = old[1:] / 3", "a = x.astype('f4'); a += y / 3"),
+    *("new = x.sum(), x.argmax(), (x > 0).any(), x[1, 2], old.std(0), float(old[0, 0])",),
+    *("new = old - old.mean(1, keepdims=True), np.linalg.norm(old), np.where(old > 0)",),
+    *("new = np.sort(old), np.histogram(old, 3), old @ y.T, np.linalg.svd(x).S, divmod(x, 2)",),
+    *("new = ndimage.uniform_filter(old, 3), pickle.loads(pickle.dumps(old)), copy.copy(x)",),
+    *("new = isinstance(x, np.ndarray), len(x), old.shape, old.ndim, str(old), 2 in old",),
+    *("for row in x: row *= 2", "new = np.concatenate([old, y]), np.pad(x, 1, 'median')"),
+    *("for _ in range(40): y = y * 0.5 + old", "new = old.tolist(), x == None, x[x > y], +x"),
+]
+
+
+def run(x, y, statement):
+    names = {"x": x, "y": y, "old": x * 2}
+    exec(statement, globals(), names)
+    return list(names.values())
+
+
+@pytest.mark.parametrize("statement", STATEMENTS)
+@pytest.mark.filterwarnings("ignore:you are shuffling", "ignore:Setting the shape")
+def test_statements(statement):
+    assert copy and pickle and ndimage
+    own, plain = arrays(), arrays()
+    check((etl.fuse(run)(*own, statement), own), (run(*plain, statement), plain))
+
+
+@pytest.mark.parametrize(
+    "statement", ["x + y[:3]", "x[9]", "x.astype(int).__iadd__(y)", "x[:2] = old", "x.nothing"]
+)
+def test_errors_are_of_numpys_type(statement):
+    with pytest.raises(Exception) as expected:
+        run(*arrays(), statement)
+    with pytest.raises(expected.type):
+        etl.fuse(run)(*arrays(), statement)
+
+
+def test_a_chain_is_one_kernel_and_explain_changes_nothing():
+    @etl.fuse
+    def step(x, y):
+        scaled = x * 2
+        x += np.exp(y)
+        return np.sort(scaled + 1)
+
+    x, y = arrays()
+    assert step.explain(x, y).splitlines() == [
+        *("fused: t0 * 2", "fused, in place: t0 + exp(t1)", "fused: t0 + 1", "in NumPy: sort")
+    ]
+    check((x, y), arrays())
+
+
+def test_a_convergence_loop_computes_each_step_once():
+    @etl.fuse
+    def settle(x):
+        for _ in range(5):
+            new = np.cos(x)
+            np.abs(new - x).max()
+            x = new
+        return x
+
+    assert [line for line in settle.explain(arrays()[0]).splitlines() if "cos" in line] == [
+        "fused: cos(t0) (5 times)"
+    ]
+
+
+def test_containers_keywords_methods_and_nested_calls():
+    inner = etl.fuse(lambda a: a * 3)
+
+    class Model:
+        @etl.fuse
+        def step(self, state, history, *, pair):
+            state["x"] = inner(state["x"] + pair.first)
+            history.append(state["x"] + 1)
+            self.latest = pair.second * 2
+            return {"same": pair.first, "pair": Pair(state["x"], inner(np.ones(20)))}
+
+    (x, y), model, history = arrays(), Model(), []
+    state = {"x": x}
+    result = model.step(state, history, pair=Pair(y, y))
+    expected = (x + y) * 3
+    check(
+        [state["x"], *history, result["pair"]],
+        [expected, expected + 1, Pair(expected, np.full(20, 3.0))],
+    )
+    assert result["same"] is y and result["pair"].first is state["x"]
+    y += 1
+    check(model.latest + 0, (y - 1) * 2)
+
+
+def test_an_argument_that_is_also_reached_another_way():
+    x, y = arrays()
+
+    def clearing(first, second, owner):
+        result = first + 1, second + 1
+        x[...] = owner.values[...] = 0
+        return result
+
+    expected = x + 1, y + 1
+    check(etl.fuse(clearing)(x, y, SimpleNamespace(values=y)), expected)
+
+
+def test_labels_masks_and_tensors_keep_their_own_rules():
+    add = etl.fuse(lambda a, b: a * 2 + b)
+    series, x = pd.Series(np.arange(20.0)), np.arange(20.0)
+    pd.testing.assert_series_equal(add(series, series[::-1]), series * 3)
+    assert add(np.ma.masked_less(x, 5), x).mask.sum() == 5
+    assert isinstance(add(etl.array(x), 1), etl.Tensor)
+    check(etl.fuse(lambda a: etl.relu(a - 3))(x).numpy(), np.maximum(x - 3, 0))
+
+
+def test_a_function_that_gains_nothing_is_left_to_numpy(monkeypatch):
+    monkeypatch.setattr(thresholds, "FUSED_ELEMENTS_A_CALL", 10)
+    seen = []
+    function = etl.fuse(lambda a: (seen.append(type(a) is np.ndarray), a + 1))
+    for length in (5, 5, 50, 50):
+        function(np.ones(length))
+    assert seen == [False, True, False, False]
+
+
+@etl.fuse
+def squared(x):
+    return x * x
+
+
+def test_threads_and_pickling():
+    inputs = [np.full(50, float(n)) for n in range(16)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(pickle.loads(pickle.dumps(squared)), inputs))
+    check(results, [each * each for each in inputs])
