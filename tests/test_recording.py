@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from support import assert_same, samples
+from support import assert_same, sample, samples
 
 import etlpy as etl
 from etlpy import driver
@@ -54,6 +54,39 @@ def test_launches_on_the_gpu_become_one_graph(gpu):
     for _ in range(3):
         assert graphs_launched(step) == 1
         assert_same(total, advance(np, x, w, 1))
+        assert_same(a, x)
+
+
+LIBRARY_CALLS = {
+    "gemm": ("cublas", lambda x: x @ x),
+    "conv4": ("cudnn", lambda x: etl.ml.convolution_forward(x, x[:, :, :3, :3].copy())),
+    "fft": ("cufft", lambda x: etl.fft_2d(x[0, 0])),
+}
+
+
+@pytest.mark.parametrize("family", LIBRARY_CALLS)
+def test_a_recording_repeats_library_calls(family, real_gpu):
+    impl, call = LIBRARY_CALLS[family]
+    x = etl.array(sample((4, 4, 16, 16)), device="cuda")
+    with etl.select(**{family: impl}):
+        with etl.record() as step:
+            x += 1
+            result = call(x).eval()
+            result *= 2
+        for _ in range(2):
+            assert graphs_launched(step) == (impl != "cufft")
+            assert_same(result, call(x).eval() * 2)
+
+
+def test_a_recording_repeats_a_solver_that_reads_its_status(real_gpu):
+    x = etl.eye(300, device="cuda")
+    with etl.record() as step:
+        x *= 2
+        inverse = etl.inv(x).eval()
+        inverse *= 2
+    step()
+    step()
+    assert_same(inverse, np.eye(300) / 4)
 
 
 def test_a_check_of_indices_runs_between_two_graphs(gpu):

@@ -13,6 +13,7 @@ from etlpy.driver import gpu
 from etlpy.driver.graphs import Graph
 from etlpy.evaluator.context import changed, recorded
 from etlpy.evaluator.execution import Assignment, execute
+from etlpy.evaluator.impl import Impl
 from etlpy.graph.layout import CUDA
 from etlpy.memory.history import record_write
 from etlpy.memory.leaves import Draw, Leaf, View, redrawn
@@ -20,7 +21,7 @@ from etlpy.memory.pool import Block, device_pool, pool_on
 
 __all__ = ["record"]
 
-_is_readable, _is_writable = attrgetter("storage.readable"), attrgetter("storage.writable")
+_is_readable, _guard_of = attrgetter("storage.readable"), attrgetter("storage.guard")
 
 Call = Callable[[], object]
 
@@ -60,10 +61,13 @@ class Recording:
         if self._assignments is None:
             raise RuntimeError("A recording can be called only after its block has finished.")
         self._drawn.clear()
-        at_home = all(map(_is_readable, self._read)) and all(map(_is_writable, self._written))
+        at_home = all(map(_is_readable, self._used)) and not any(map(_guard_of, self._written))
         if self._is_local and at_home and not open_counters and recorded.get() is None:
             for destination in self._written:
                 record_write(destination)
+                if not destination.storage.writable:
+                    # Reading a result back left a mirror, which is about to be stale.
+                    destination.write(destination.storage.home)
             for call in self._calls:
                 call()
         else:
@@ -73,8 +77,8 @@ class Recording:
     def finish(self, assignments: list[Assignment]) -> None:
         self._assignments = assignments
         leaves = (leaf for each in assignments for leaf in each.leaves if isinstance(leaf, View))
-        self._read = list(dict.fromkeys(leaves))
         self._written = list(dict.fromkeys(v for each in assignments for v in each.destinations))
+        self._used = list(dict.fromkeys([*leaves, *self._written]))
         # A transfer would change what the later assignments find at home.
         self._is_local = all(len(each.plan.devices) == 1 for each in assignments)
         for on_gpu, run in groupby(assignments if self._is_local else (), _only_launches):
@@ -108,7 +112,10 @@ def _varies(assignment: Assignment) -> bool:
 
 
 def _only_launches(assignment: Assignment) -> bool:
-    return CUDA in assignment.plan.devices and not _varies(assignment)
+    plan = assignment.plan
+    # A graph would outlive the tables of a cuFFT plan that leaves its cache.
+    transforms = any(step.impl is Impl.CUFFT for step in plan.steps)
+    return CUDA in plan.devices and not transforms and not _varies(assignment)
 
 
 @contextmanager
