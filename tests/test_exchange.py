@@ -129,6 +129,12 @@ def test_work_on_the_cpu_is_written_through_and_no_mirror_is_trusted(gpu):
     assert x.tolist() == [5] * 3
 
 
+def test_a_write_that_numpy_makes_on_the_host_is_written_through(gpu):
+    foreign = Foreign(np.zeros(3))
+    etl.asarray(foreign)[True, [1]] = 7
+    assert foreign.tolist() == [0, 7, 0]
+
+
 def test_read_only_and_masked_arrays_are_respected(gpu):
     x = etl.ones(3, device="cuda")
     read_only = etl.asarray(ByInterface(x, data=(x.__cuda_array_interface__["data"][0], True)))

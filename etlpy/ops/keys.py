@@ -97,19 +97,32 @@ class Picked(NamedTuple):
                 f"index arrays of shapes {shapes} do not broadcast together."
             ) from None
 
+    def narrowed(self) -> Picked:
+        """The same elements, from the smallest box around the indices that are NumPy's."""
+        box, by_axis = [slice(None)] * self.view.ndim, dict(self.by_axis)
+        for axis, array in self._checked().items():
+            array = array.astype(np.intp) % self.view.shape[axis]
+            box[axis] = slice(int(array.min()), int(array.max()) + 1)
+            by_axis[axis] = array - box[axis].start
+        return Picked(self.view[tuple(box)], by_axis, self.position)
+
+    def _checked(self) -> dict[int, Array]:
+        """The indices that are NumPy's, if any element is picked. Expressions are checked later."""
+        known = {axis: each for axis, each in self.by_axis.items() if not isinstance(each, Expr)}
+        if not prod(self.index_shape):
+            return {}
+        for axis, array in known.items():
+            extent = self.view.shape[axis]
+            for index in (int(array.min()), int(array.max())):
+                if not -extent <= index < extent:
+                    raise IndexError(
+                        f"index {index} is out of bounds for axis {axis} with size {extent}."
+                    )
+        return known
+
     def read(self) -> Expr:
-        """NumPy's arrays are checked now, and expressions when they are evaluated."""
         source, by_axis, position = self
-        is_empty = not prod(self.index_shape)
-        for axis, array in by_axis.items():
-            if not (is_empty or isinstance(array, Expr)):
-                extent = source.shape[axis]
-                for index in (int(array.min()), int(array.max())):
-                    if not -extent <= index < extent:
-                        raise IndexError(
-                            f"index {index} is out of bounds for axis {axis} with size {extent}."
-                        )
+        checked = len(self._checked()) == len(by_axis) or not prod(self.index_shape)
         indices = [each if isinstance(each, Expr) else by_value(each) for each in by_axis.values()]
-        checked = is_empty or not any(isinstance(each, Expr) for each in by_axis.values())
         settings = ("axes", tuple(by_axis)), ("position", position), ("checked", checked)
         return build(TAKE, (source, *indices), settings)

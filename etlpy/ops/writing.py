@@ -64,7 +64,7 @@ def _scatter(target: Tensor, key: Any, value: Any) -> None:
     if guard is None and (target.device != CPU or recorded.get() is not None):
         picked = Picked.of(target, inverting.without_masks(parts_of(key), target.shape))
     if picked:
-        inverting.write(picked, elements)
+        inverting.write(picked.narrowed(), elements)
     else:
         _scatter_on_host(target, on_host(key), np.array(elements))
 
@@ -74,12 +74,16 @@ def _scatter_on_host(target: Tensor, positions: tuple[Any, ...], values: Array) 
     if not view.writable:
         raise ValueError(f"assign: the destination of shape {target.shape} is read-only.")
     sequel = guard.admit([Write(view, positions, sharing.wrap(values))]) if guard else None
-    view.storage.read(CPU)
-    # NumPy checks the indices and the shapes before it writes.
-    target.peek()[positions] = values
-    written = view.derive(select, _enclosing_box(positions, target.shape))
-    written.write(CPU)
-    record_write(written)
+    try:
+        view.storage.read(CPU)
+        # NumPy checks the indices and the shapes before it writes.
+        target.peek()[positions] = values
+        written = view.derive(select, _enclosing_box(positions, target.shape))
+        written.write(CPU)
+        record_write(written)
+    finally:
+        if view.storage.shared:
+            view.storage.settle()
     if sequel:
         sequel()
 
