@@ -38,7 +38,14 @@ def test_programs(program):
 # Each runs after `old = x * 2` has been put off, and then all variables are compared.
 STATEMENTS = [
     *("x += 1", "x[1:] = x[:-1] * y[1:]", "x[0, 0] = 7", "x[x > 0] = 0", "x[[0, 2]] = 5"),
-    *("x.T[0] = 1", "x.fill(3)", "x.sort()", "x.flat[3] = 0", "x.real = y", "x.shape = 6, 4"),
+    *(
+        "x.T[0] = 1",
+        "x.fill(3)",
+        "x.sort()",
+        "x.flat[3] = 0",
+        "x.real = y",
+        "a = x[1:]; x.shape = 6, 4; new = a + 1",
+    ),
     *("np.add(y, 1, out=x)", "np.add.at(x, [0, 0], 1)", "np.copyto(x, y)", "x.clip(0, 1, x)"),
     *("np.nan_to_num(x, copy=False)[...] = 1", "np.cumsum(y, 0, None, x)", "x //= y * y + 1"),
     *("x[:], y[:] = y + 1, x + 1", "x[...] = old; x *= old", "np.einsum('ij->ji', x)[0] = 1"),

@@ -6,6 +6,7 @@ more, so a third as many run.
 """
 
 import os
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from random_programs import EXTENTS, Writer
 from support import LAYOUTS, assert_same, sample
 
 import etlpy as etl
+from etlpy import thresholds
 
 EXAMPLES = int(os.environ.get("ETLPY_FUZZ_EXAMPLES", "30"))
 
@@ -230,3 +232,37 @@ def test_inexact_programs_node_by_node(random, homes, forced, gpu, small_chunks)
             rounded = exact.astype(value.dtype)
             is_close = abs(value - exact) <= error_bound(name, values[operands[0]], exact, options)
             assert (is_close | (value == rounded) | np.isnan(value) & np.isnan(exact)).all(), name
+
+
+def check_program_under_fuse(random, note):
+    def run(a, b, c):
+        names = namespaces()[1] | {"a": a, "b": b, "c": c}
+        for statement in statements:
+            exec(statement, names)
+        return {name: names[name] for name in ("a", "b", "c", *writer.held)}
+
+    shape = [random.choice(EXTENTS) for _ in range(random.choice([1, 2, 2, 3]))]
+    dtypes = random.choices(["float32", "float64", "int8", "int64"], k=3)
+    eager = namespaces()[1] | {
+        n: sample(shape, t, ord(n)) for n, t in zip("abc", dtypes, strict=True)
+    }
+    arguments, statements = [eager[name].copy() for name in "abc"], []
+    writer = Writer(random, eager, ["a", "b", "c"])
+    for _ in range(random.randint(2, 7)):
+        statement = writer.statement()
+        with suppress(*NUMPYS_ERRORS):
+            exec(statement, eager)
+            note(statement)
+            statements.append(statement)
+    expected = run(*map(np.copy, arguments))
+    for name, value in etl.fuse(run)(*arguments).items():
+        assert type(value) is np.ndarray
+        assert_same(value, expected[name])
+
+
+@seeded
+@given(random=st.randoms(use_true_random=True))
+@np.errstate(all="ignore")
+def test_programs_under_fuse(random, monkeypatch):
+    monkeypatch.setattr(thresholds, "FUSED_ELEMENTS", 4)
+    check_program_under_fuse(random, note)

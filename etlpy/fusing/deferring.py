@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from itertools import zip_longest
 from math import prod
 from typing import Any
@@ -15,30 +14,38 @@ from etlpy.arrays.creation import asarray
 from etlpy.arrays.expression import Expr
 from etlpy.fusing.ledger import Handle, Ledger
 from etlpy.fusing.nested import leaves_of, mapped
-from etlpy.fusing.routing import REDUCTIONS, Function
+from etlpy.fusing.routing import REDUCTIONS, Function, lazy_form
 from etlpy.fusing.thunks import Thunk
 from etlpy.memory.addresses import Array
 
+_ARRAYS: Any = (Handle, np.ndarray)
 _SETTINGS = (int, float, complex, np.number, np.bool_, str, type(None), type, np.dtype)
 
 
 def ufunc_call(ledger: Ledger, function: Function, operands: Any, out: Any = None) -> Any:
-    shapes = {each.shape for each in operands if isinstance(each, np.ndarray)}
-    size = prod(map(max, zip_longest(*map(reversed, shapes), fillvalue=1)))
-    if not (thunk := _thunk(ledger, function, operands, {}, size)):
+    shapes = {each.shape for each in operands if isinstance(each, _ARRAYS)}
+    if len(shapes) > 1:
+        shapes = {tuple(map(max, zip_longest(*map(reversed, shapes), fillvalue=1)))}
+    if not (thunk := _thunk(ledger, function, operands, prod(*shapes or [()]))):
         return None
     return _result(ledger, thunk) if out is None else _into(ledger, out, thunk)
 
 
 def function_call(ledger: Ledger, function: Function, arguments: Any, options: Any) -> Any:
-    sizes = [each.size for each in leaves_of(arguments) if isinstance(each, np.ndarray)]
+    leaves = list(leaves_of((arguments, options)))
+    sizes = [each.size for each in leaves if isinstance(each, _ARRAYS)]
     size = prod(sizes) if function is np.outer else max(sizes, default=0)
     at_once = function in REDUCTIONS and not options.get("keepdims")
-    if not (thunk := _thunk(ledger, function, arguments, options, size, at_once)):
+    nest = mapped(lambda _: None, (arguments, options))
+
+    def call(*operands: Any) -> Expr:
+        remaining = iter(operands)
+        given, named = mapped(lambda _: next(remaining), nest)
+        return lazy_form(function)(*given, **named)
+
+    if not (thunk := _thunk(ledger, call, leaves, size, at_once)):
         return None
     thunk.is_reduction, value = function in REDUCTIONS, thunk.expression
-    if not isinstance(value, Expr):
-        return ledger.wrapped(value)
     if value.ndim:
         return _result(ledger, thunk, at_once)
     ledger.note(f"fused into {function.__name__}", thunk.operands[0].expression)
@@ -47,20 +54,20 @@ def function_call(ledger: Ledger, function: Function, arguments: Any, options: A
 
 def assign_to(view: Array, value: Handle) -> None:
     """`view[...] = value`, with no array in between."""
-    expression = value.ledger.prepared(Thunk.of(lambda same: same, (value.thunk,), {}))
+    expression = value.ledger.prepared(Thunk.of(lambda same: same, (value.thunk,)))
     value.ledger.note("fused, in place", expression)
     asarray(view)[...] = expression
 
 
 def _thunk(
-    ledger: Ledger, function: Function, arguments: Any, options: Any, size: int, now: bool = False
+    ledger: Ledger, function: Function, arguments: Any, size: int, now: bool = False
 ) -> Thunk | None:
     ledger.calls += 1
     if size < thresholds.FUSED_ELEMENTS or not ledger.is_open:
         return None
     try:
-        thunk = Thunk.of(function, *mapped(partial(_operand, ledger, size), (arguments, options)))
-        depth = sum(each.expression.node.operation_count for each in thunk.operands)
+        thunk = Thunk.of(function, [_operand(ledger, size, each) for each in arguments])
+        depth = sum([x.expression.parts[0].operation_count for x in thunk.operands])
         if depth > thresholds.DEFERRED_OPERATIONS:
             ledger.store(thunk.operands)
         _ = ledger.prepared(thunk) if now else thunk.expression
@@ -83,7 +90,9 @@ def _operand(ledger: Ledger, size: int, value: Any) -> Any:
     if not value.ndim:
         return value[()]
     # Copying a large array would cost as much as computing its reader at once.
-    return Thunk(value.copy("K")) if 4 * value.size <= size else Thunk(value, is_borrowed=True)
+    thunk = Thunk(value.copy("K") if 4 * value.size <= size else value)
+    thunk.is_borrowed = thunk.array is value
+    return thunk
 
 
 def _result(ledger: Ledger, thunk: Thunk, at_once: bool = False) -> Handle:

@@ -19,15 +19,18 @@ from etlpy.memory.addresses import Array
 class Handle:
     """The program's reference to a thunk. While it lives, the value may be wanted again."""
 
-    __slots__ = ("thunk", "ledger", "__weakref__")
+    __slots__ = ("thunk", "ledger")
 
     def __init__(self, thunk: Thunk, ledger: Ledger) -> None:
         self.thunk, self.ledger = thunk, ledger
         if thunk.array is None:
-            ledger.held[thunk] = self
+            ledger.held[thunk] = None
+
+    def __del__(self) -> None:
+        self.ledger.held.pop(self.thunk, None)
 
     def become(self, thunk: Thunk) -> None:
-        self.ledger.held.pop(self.thunk, None)
+        self.__del__()
         Handle.__init__(self, thunk, self.ledger)
 
     def stored(self) -> Array:
@@ -51,7 +54,8 @@ def plain(value: Any) -> Any:
 class Ledger:
     def __init__(self, handle_type: type[Handle], log: list[str] | None = None) -> None:
         self.is_open = True
-        self.held: WeakValueDictionary[Thunk, Handle] = WeakValueDictionary()
+        # The thunks that have a handle and have not run.
+        self.held: dict[Thunk, None] = {}
         # The calls that went through handles, and the elements that kernels took off NumPy.
         self.calls = self.fused_elements = 0
         self._handle_type, self._log = handle_type, log
@@ -84,17 +88,19 @@ class Ledger:
 
     def store(self, thunks: Iterable[Thunk]) -> None:
         """Those of one shape share a pass."""
-        pending = [each for each in thunks if each.array is None]
-        self._store([*(kept for each in pending for kept in self._worth_keeping(each)), *pending])
+        if pending := [each for each in thunks if each.array is None]:
+            kept, shapes = self._worth_keeping(pending), {x.expression.shape for x in pending}
+            self._store([each for each in kept if each.expression.shape not in shapes])
+            self._store(kept + pending)
 
     def prepared(self, thunk: Thunk) -> Any:
         """Its expression, which the caller is about to compute.
 
         The running call itself holds the operands, so they are stored only when needed again.
         """
-        again = [each for each in thunk.operands if each.was_computed]
-        self._store([*(kept for x in thunk.operands for kept in self._worth_keeping(x)), *again])
-        for each in thunk.operands:
+        pending = [each for each in thunk.operands if each.array is None]
+        self._store(self._worth_keeping(pending) + [each for each in pending if each.was_computed])
+        for each in pending:
             each.was_computed = True
         return thunk.rebuilt()
 
@@ -107,13 +113,18 @@ class Ledger:
             text = subject if isinstance(subject, str) else Expr.__repr__(subject)
             self._log.append(f"{heading}: {text:.200}")
 
-    def _worth_keeping(self, root: Thunk) -> list[Thunk]:
-        """Of what the program still holds beneath `root`: the nearest, and the reductions."""
-        kept, reached = [], set(root.operands)
-        for thunk in reversed(root.upstream()[:-1]):
-            if thunk not in self.held:
+    def _worth_keeping(self, roots: Sequence[Thunk]) -> list[Thunk]:
+        """Of what lies beneath `roots` and will be wanted again: the nearest, and reductions."""
+        if not (others := self.held.keys() - roots):
+            return []
+        beneath = dict.fromkeys(each for root in roots for each in root.upstream()[:-1])
+        aside = {x for each in others - beneath.keys() for x in each.upstream() if x not in beneath}
+        wanted = others.union(*(each.operands for each in aside.difference(roots)))
+        kept, reached = [], {operand for root in roots for operand in root.operands}
+        for thunk in reversed(beneath):
+            if thunk not in wanted:
                 reached.update(thunk.operands if thunk in reached else ())
-            elif thunk in reached or thunk.is_reduction:
+            elif thunk.array is None and (thunk in reached or thunk.is_reduction):
                 kept.append(thunk)
         return kept
 

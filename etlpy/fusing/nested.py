@@ -9,14 +9,15 @@ def items_of(value: Any) -> Any:
     kind = type(value)
     if kind is dict:
         return value.values()
-    is_named_tuple = issubclass(kind, tuple) and hasattr(kind, "_make")
-    return value if kind is tuple or kind is list or is_named_tuple else None
+    if kind is tuple or kind is list or (issubclass(kind, tuple) and hasattr(kind, "_make")):
+        return value
+    return None
 
 
 def refilled(container: Any, items: list[Any]) -> Any:
-    if type(container) is dict:
+    if (kind := type(container)) is dict:
         return dict(zip(container, items, strict=True))
-    return getattr(container, "_make", type(container))(items)
+    return kind(items) if kind is tuple or kind is list else container._make(items)
 
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:

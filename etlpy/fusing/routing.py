@@ -1,9 +1,13 @@
 """Which of NumPy's functions a fused call puts off, computes at once, or leaves to NumPy."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+from etlpy.arrays.dispatch import LAZY_FUNCTIONS, LAZY_UFUNCS
+from etlpy.ops import erf, sigmoid
 
 Function = Callable[..., Any]
 
@@ -21,6 +25,7 @@ REDUCTIONS: dict[Function, int] = {
     **dict.fromkeys((np.min, np.max, np.amin, np.amax, np.argmin, np.argmax), 2),
     **dict.fromkeys((np.nansum, np.nanmean, np.nanmin, np.nanmax, np.count_nonzero), 2),
     **dict.fromkeys((np.cumsum, np.cumprod), 2),
+    **dict.fromkeys((np.matmul, np.dot), 2),
     np.linalg.norm: 3,
     np.einsum: 9,
 }
@@ -43,6 +48,13 @@ READ_ONLY = frozenset(
 )
 # Attributes that reach an array's memory without being arrays.
 EXPORTING = frozenset(("flat", "data", "ctypes", "base", "__dlpack__", "__dlpack_device__"))
+
+
+def lazy_form(function: Any) -> Any:
+    """etlpy's own function for one of NumPy's or SciPy's, or None."""
+    special = sys.modules.get("scipy.special")
+    known = LAZY_UFUNCS.get(function) or LAZY_FUNCTIONS.get(function)
+    return known or (special and {special.erf: erf, special.expit: sigmoid}.get(function))
 
 
 def may_fuse(function: Function, arguments: Any, options: dict[str, Any]) -> bool:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from etlpy.arrays.dispatch import LAZY_UFUNCS
 from etlpy.fusing import deferring, routing
 from etlpy.fusing.fallback import in_numpy
 from etlpy.fusing.ledger import Handle, plain
@@ -18,7 +17,8 @@ from etlpy.fusing.routing import Function
 from etlpy.fusing.thunks import Thunk
 from etlpy.memory.addresses import Array
 from etlpy.ops.comparison import where
-from etlpy.ops.keys import basic
+
+_BASIC_PARTS = frozenset((int, slice, type(None), type(...)))
 
 
 def _reading(function: Function) -> Callable[..., Any]:
@@ -37,16 +37,22 @@ def _part(name: str) -> property:
     )
 
 
+def _is_basic(key: Any) -> bool:
+    return _BASIC_PARTS.issuperset(map(type, key if type(key) is tuple else (key,)))
+
+
 class StandIn(Handle, NDArrayOperatorsMixin):
     __slots__ = ()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        is_plain = method == "__call__" and ufunc.nout == 1 and not ufunc.signature
-        out = options.get("out", ())
-        if is_plain and ufunc in LAZY_UFUNCS and options.keys() <= {"out"}:
-            result = deferring.ufunc_call(self.ledger, LAZY_UFUNCS[ufunc], inputs, *out)
-            if result is not None:
-                return result
+        out, result = options.get("out", ()), None
+        if method == "__call__" and ufunc.nout == 1 and len(options) == len(out):
+            if ufunc is np.matmul:
+                result = None if out else deferring.function_call(self.ledger, ufunc, inputs, {})
+            elif lazy := routing.lazy_form(ufunc):
+                result = deferring.ufunc_call(self.ledger, lazy, inputs, *out)
+        if result is not None:
+            return result
         function, written = getattr(ufunc, method), [*out, *inputs[: method == "at"]]
         return in_numpy(self.ledger, ufunc.__name__, function, inputs, options, written)
 
@@ -79,6 +85,8 @@ class StandIn(Handle, NDArrayOperatorsMixin):
     def shape(self, shape: Any) -> None:
         array = self.stored()
         self.ledger.before_writing(array)
+        # Views that were taken before still derive from the old shape.
+        _ = self.thunk.expression
         array.shape = shape
         self.become(Thunk(array))
 
@@ -110,8 +118,12 @@ class StandIn(Handle, NDArrayOperatorsMixin):
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        self.ledger.calls += 1
-        return self.ledger.wrapped(self.stored()[key if type(key) is int else plain(key)])
+        ledger, array = self.ledger, self.stored()
+        ledger.calls += 1
+        if type(key) is int or not (ledger.is_open and _is_basic(key)):
+            return ledger.wrapped(array[plain(key)])
+        view = array[key]
+        return StandIn(self.thunk.view(view, key), ledger) if view.ndim else ledger.wrapped(view)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         ledger = self.ledger
@@ -122,10 +134,11 @@ class StandIn(Handle, NDArrayOperatorsMixin):
             element[...] = value
             if deferring.ufunc_call(ledger, where, (key, element, self), self) is not None:
                 return
-        array, key = self.stored(), plain(key)
+        array, is_basic = self.stored(), _is_basic(key)
+        key = key if is_basic else plain(key)
         ledger.before_writing(array)
         is_pending = type(value) is StandIn and value.ledger is ledger and value.thunk.array is None
-        view = array[key] if is_pending and basic(key) is not None else None
+        view = array[key] if is_pending and is_basic else None
         if isinstance(view, np.ndarray) and view.flags.writeable:
             deferring.assign_to(view, value)
         else:

@@ -47,10 +47,15 @@ def stack(arrays: Iterable[Any], axis: int = 0) -> Expr:
 @remembered
 def roll(x: Any, shift: Any, axis: Any = None) -> Expr:
     """Shifted along some axes, or flattened; what leaves one end enters at the other."""
-    result = _copy(shared(x))
+    return _rolled(x, integers(shift), axis if axis is None else integers(axis))
+
+
+@remembered
+def _rolled(x: Expr, shift: Any, axis: Any) -> Expr:
+    result = _copy(x)
     if axis is None and result.ndim != 1:
         return reshaped_copy(roll(flatten(result), shift), result.shape)
-    for distance, each in np.broadcast(integers(shift), 0 if axis is None else integers(axis)):
+    for distance, each in np.broadcast(shift, 0 if axis is None else axis):
         along = normalize_axis_index(int(each), result.ndim)
         if split := -int(distance) % max(result.shape[along], 1):
             result = concatenate(
