@@ -14,6 +14,7 @@ from etlpy.files import *
 from etlpy.fusing import *
 from etlpy.matrices import *
 from etlpy.ops import *
+from etlpy.profiling import *
 from etlpy.random import *
 
 __version__ = "0.1.0"

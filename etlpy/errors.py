@@ -6,6 +6,8 @@ import sys
 import warnings
 from types import FrameType, ModuleType
 
+import numpy
+
 __all__ = [
     *("ShapeError", "StructureError", "StaleError", "DeviceError"),
     *("ForcedImplWarning", "RecomputeWarning"),
@@ -33,17 +35,21 @@ class ForcedImplWarning(UserWarning):
 
 
 class RecomputeWarning(UserWarning):
-    """A product is computed again for another expression."""
+    """A product or a library call is computed again for another expression."""
+
+
+def calling_frame() -> tuple[FrameType, int]:
+    """The innermost frame of the user's code, and how far that is above this function's caller."""
+    libraries = tuple(os.path.dirname(each) + os.sep for each in (__file__, numpy.__file__))
+    frame, level = sys._getframe(1), 0
+    while frame.f_back and frame.f_code.co_filename.startswith(libraries):
+        frame, level = frame.f_back, level + 1
+    return frame, level
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the caller's line, however deep inside etlpy the cause was found."""
-    package = os.path.dirname(__file__) + os.sep
-    frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(message, category, stacklevel=calling_frame()[1] + 1)
 
 
 def optional_module(name: str, extra: str) -> ModuleType:

@@ -35,6 +35,10 @@ def directory() -> Path:
     return Path(os.environ.get("ETLPY_CACHE_DIR") or default)
 
 
+def kernels_in(folder: Path) -> list[Path]:
+    return list(folder.glob("etlpy_*.kernel"))
+
+
 def kernel_name(source: str, *toolchain: object) -> str:
     return "etlpy_" + hashlib.sha256(repr((source, toolchain)).encode()).hexdigest()[:32]
 
@@ -86,7 +90,7 @@ def _write(path: Path, binary: bytes) -> None:
 @cache
 def _trim(folder: Path) -> None:
     """Once in each process that writes, drop the oldest kernels past the size limit."""
-    files = [(path.stat(), path) for path in folder.glob("etlpy_*.kernel")]
+    files = [(path.stat(), path) for path in kernels_in(folder)]
     kept = 0
     for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
         kept += status.st_size

@@ -28,10 +28,11 @@ from etlpy.memory.guard import Write
 from etlpy.memory.history import overlap, record_write
 from etlpy.memory.leaves import Draw, Leaf, Memo, Scalar, View, labels, redrawn
 from etlpy.memory.storage import Storage
+from etlpy.profiling import open_profiles
 
 _RECOMPUTED = (
-    "A product is being computed again for another expression, since no value is kept between "
-    "assignments. Keep it with eval(), or pass both expressions to one eval(e1, e2)."
+    "A product or a library call is being computed again for another expression, since no value is "
+    "kept between assignments. Keep it with eval(), or pass both expressions to one eval(e1, e2)."
 )
 _DROPS_IMAGINARY = "Casting complex values to real discards the imaginary part. Take z.real first."
 _argument_of, _node_of = attrgetter("argument"), attrgetter("node")
@@ -197,13 +198,14 @@ def _assign_unguarded(root: Node, leaves: tuple[Leaf, ...], destinations: Sequen
 
 
 def _execute_steps(assignment: Assignment) -> None:
-    plan, root, leaves, destinations = assignment
+    plan, _, leaves, destinations = assignment
     if plan.checks:
         _check(plan, leaves)
+    is_timed = plan.is_timed or bool(open_profiles)
+    loading = _time(plan) if is_timed else 0
     runners = plan.runners
+    started = _time(plan) if is_timed else 0
     slots: list[Any] = [*leaves, *destinations, *map(View.allocate, plan.temporaries)]
-
-    started = _time(plan) if plan.is_timed else 0
     try:
         if CUDA in plan.devices:
             _reserve(plan, slots)
@@ -220,9 +222,18 @@ def _execute_steps(assignment: Assignment) -> None:
         for leaf in slots:
             if leaf.storage.shared:
                 leaf.storage.settle()
+    if is_timed:
+        _report(assignment, _time(plan) - started, started - loading)
+
+
+def _report(assignment: Assignment, nanoseconds: int, compile_nanoseconds: int) -> None:
+    plan, root, leaves, destinations = assignment
     if plan.is_timed:
         value = root.operands[0] if root.operation.name == "timed" else root
-        print(f"timed(=): {as_formula(value, labels(leaves))} took {_time(plan) - started}ns")
+        print(f"timed(=): {as_formula(value, labels(leaves))} took {nanoseconds}ns")
+    moved = sum(each.node.layout.nbytes for each in (*leaves, *destinations) if type(each) is View)
+    for profile in open_profiles:
+        profile.add(nanoseconds / 1e9, compile_nanoseconds / 1e9, moved)
 
 
 def _reserve(plan: Plan, slots: Sequence[Leaf]) -> None:
