@@ -12,9 +12,7 @@ from typing import Any
 import etlpy
 
 PAGE = Path(__file__).with_name("api.md")
-HEADING = (
-    "# Reference\n\nEach public name, as `import etlpy as etl` gives it. `help()` has the rest.\n"
-)
+HEADING = "# Reference\n\nEach public name, as `import etlpy as etl` gives it. `help()` has the rest.\nThe reductions also take `out=`.\n"
 
 
 def call_of(name: str, value: Any) -> str:
@@ -33,7 +31,7 @@ def sections(package: ModuleType, prefix: str = "") -> Iterator[str]:
     named = [(n, v) for n, v in vars(package).items() if callable(v) and not n.startswith("_")]
     named.sort(key=lambda pair: pair[1].__module__)
     for module, members in groupby(named, lambda pair: pair[1].__module__):
-        title = module.removeprefix("etlpy.").removeprefix("ops.").replace("_", " ").capitalize()
+        title = module.rpartition(".")[2].replace("_", " ").capitalize() + " in `ml`" * bool(prefix)
         entries = (
             f"- `{call_of(prefix + name, each)}`: {summary_of(each)}" for name, each in members
         )

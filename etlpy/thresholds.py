@@ -6,8 +6,8 @@ GRAPH_OPERATIONS = 256
 # Under `fuse`, NumPy computes any result of fewer elements, and an operand is stored past so many
 # operations. A function whose calls on arrays fuse fewer elements each is left to NumPy next time.
 FUSED_ELEMENTS, DEFERRED_OPERATIONS, FUSED_ELEMENTS_A_CALL = 16384, 48, 16384
-# The longest tuple, list or dictionary in which it looks for arrays among the arguments.
-SEARCHED_ITEMS = 256
+# The most items of one container, and objects in all, among which it looks for arrays.
+SEARCHED_ITEMS, REACHED_OBJECTS = 256, 2048
 
 # Entries in each cache of nodes, plans and loaded kernels.
 CACHE_ENTRIES = 4096

@@ -2,8 +2,9 @@
 
 import copy
 import pickle
-from collections import namedtuple
+from collections import OrderedDict, deque, namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -61,6 +62,9 @@ STATEMENTS = [
     *("new = ndimage.uniform_filter(old, 3), pickle.loads(pickle.dumps(old)), copy.copy(x)",),
     *("new = isinstance(x, np.ndarray), len(x), old.shape, old.ndim, str(old), 2 in old",),
     *("for row in x: row *= 2", "new = np.concatenate([old, y]), np.pad(x, 1, 'median')"),
+    *("np.random.default_rng(0).shuffle(x)", "np.random.RandomState(0).shuffle(old)"),
+    *("new = old.astype('>i2'), np.roll(x.astype('>f8'), 1), np.astype(x, '>f4').tobytes()",),
+    *("a = (old * old).astype('u2') % 9; new = bytes(a[0]), bytearray(a[0])",),
     *("for _ in range(40): y = y * 0.5 + old", "new = old.tolist(), x == None, x[x > y], +x"),
 ]
 
@@ -80,7 +84,15 @@ def test_statements(statement):
 
 
 @pytest.mark.parametrize(
-    "statement", ["x + y[:3]", "x[9]", "x.astype(int).__iadd__(y)", "x[:2] = old", "x.nothing"]
+    "statement",
+    [
+        "x + y[:3]",
+        "x[9]",
+        "x.astype(int).__iadd__(y)",
+        "x[:2] = old",
+        "x.nothing",
+        "with np.errstate(all='raise'): x / 0",
+    ],
 )
 def test_errors_are_of_numpys_type(statement):
     with pytest.raises(Exception) as expected:
@@ -138,7 +150,7 @@ def test_containers_keywords_methods_and_nested_calls():
     )
     assert result["same"] is y and result["pair"].first is state["x"]
     y += 1
-    check(model.latest + 0, (y - 1) * 2)
+    check(model.latest, (y - 1) * 2)
 
 
 def test_an_argument_that_is_also_reached_another_way():
@@ -151,6 +163,31 @@ def test_an_argument_that_is_also_reached_another_way():
 
     expected = x + 1, y + 1
     check(etl.fuse(clearing)(x, y, SimpleNamespace(values=y)), expected)
+
+
+@dataclass(slots=True, frozen=True)
+class Box:
+    content: object
+
+
+HOLDERS = {
+    "slots": (Box, lambda box: box.content),
+    "deque": (lambda a: deque([a]), lambda items: items[0]),
+    "nested": (lambda a: OrderedDict(a=[Box(a)]), lambda items: items["a"][0].content),
+    "tuple": (lambda a: Box((a,)), lambda box: box.content[0]),
+}
+
+
+@pytest.mark.parametrize(("pack", "unpack"), HOLDERS.values(), ids=HOLDERS)
+def test_arrays_inside_other_objects_are_noticed_and_given_back(pack, unpack):
+    @etl.fuse
+    def clearing(array, holder):
+        result = array + 1
+        unpack(holder)[...] = 0
+        return pack(result)
+
+    x = arrays()[0]
+    check(unpack(clearing(x, pack(x))), arrays()[0] + 1)
 
 
 def test_labels_masks_and_tensors_keep_their_own_rules():

@@ -154,3 +154,13 @@ def test_a_write_through_index_arrays_stales_only_the_box_around_it(device):
     assert x.sum() == 28
     with pytest.raises(etl.StaleError):
         within.eval()
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+def test_numpys_shuffle_loses_no_row():
+    rows = np.arange(30).reshape(10, 3)
+    tensor = etl.array(rows)
+    for each in (tensor, rows):
+        np.random.default_rng(0).shuffle(each)
+    tensor[0][0] = rows[0][0] = -1
+    assert_same(tensor, rows)

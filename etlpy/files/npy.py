@@ -42,6 +42,8 @@ def save(path: File, t: Any) -> None:
 
     `path` is used as given and replaced only by a complete file. It may be an open binary file.
     """
+    if isinstance(t, str | os.PathLike):
+        raise TypeError("save: the path comes first, as in save(path, tensor).")
     is_archive = isinstance(t, Mapping)
     suffix, other = (".npz", ".npy") if is_archive else (".npy", ".npz")
     if isinstance(path, str | os.PathLike) and os.fspath(path).endswith(other):

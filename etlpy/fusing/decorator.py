@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from copy import deepcopy
 from functools import wraps
 from operator import is_
@@ -16,6 +15,7 @@ from etlpy import thresholds
 from etlpy.arrays.expression import Expr, Tensor
 from etlpy.fusing.ledger import Handle, Ledger
 from etlpy.fusing.nested import items_of, refilled
+from etlpy.fusing.reach import within_reach
 from etlpy.fusing.standin import StandIn
 
 __all__ = ["fuse"]
@@ -23,6 +23,8 @@ __all__ = ["fuse"]
 Fused = TypeVar("Fused", bound=Callable[..., Any])
 
 _NUMBERS = frozenset((float, bool, str, type(None)))
+# Looking at so many takes about as long as one call on a stand-in.
+_OBJECTS_A_CALL = 4
 
 
 def fuse(function: Fused) -> Fused:
@@ -80,17 +82,6 @@ def _is_searched(value: Any) -> bool:
     return items_of(value) is not None and len(value) <= thresholds.SEARCHED_ITEMS
 
 
-def _within_reach(function: Any, arguments: Any) -> Iterator[Any]:
-    """What it can name besides its arguments. Any array among that might share their memory."""
-    for owner in (*arguments, getattr(function, "__self__", None)):
-        yield from getattr(owner, "__dict__", {}).values()
-    if code := getattr(function, "__code__", None):
-        yield from map(function.__globals__.get, code.co_names)
-        for cell in function.__closure__ or ():
-            with suppress(ValueError):
-                yield cell.cell_contents
-
-
 class _Call:
     """The function gets copies of the containers that hold arrays. Its changes are copied back."""
 
@@ -101,17 +92,33 @@ class _Call:
         self._mutable: list[tuple[Any, Any]] = []
 
     def run(self, function: Callable[..., Any], arguments: Any, options: Any) -> Any:
-        for each in _within_reach(function, (*arguments, *options.values())):
-            if issubclass(type(each), np.ndarray):
-                self._ledger.given_away(each)
+        ledger, module = self._ledger, getattr(function, "__module__", None)
         arguments, options = self._entering(arguments), self._entering(options)
+        arrays = [each.stored() for each in self._inside.values() if isinstance(each, Handle)]
+        reached = within_reach((function, arguments, options), module)
+        ledger.calls += len(reached) // _OBJECTS_A_CALL
+        for value, _ in reached:
+            is_array = issubclass(type(value), np.ndarray)
+            if is_array and any(np.may_share_memory(value, each) for each in arrays):
+                ledger.given_away(value)
+        result = None
         try:
             result = function(*arguments, **options)
         finally:
-            self._ledger.close()
+            ledger.close()
             for original, copy in self._mutable:
-                _replace_items(original, refilled(copy, list(map(self._leaving, items_of(copy)))))
-        return self._leaving(result)
+                _replace_items(
+                    original, refilled(copy, [self._leaving(x, False) for x in items_of(copy)])
+                )
+            result = self._leaving(result)
+            for value, replace in within_reach((result, function, arguments, options), module):
+                if replace and isinstance(value, Handle | tuple):
+                    self._leave_by(replace, value)
+        return result
+
+    def _leave_by(self, replace: Callable[[Any], None], value: Any) -> None:
+        if (outside := self._leaving(value, evaluates=False)) is not value:
+            replace(outside)
 
     def _entering(self, value: Any) -> Any:
         if id(value) in self._inside:
@@ -128,16 +135,16 @@ class _Call:
         self._inside[id(value)], self._outside[id(inner)] = inner, value
         return inner
 
-    def _leaving(self, value: Any) -> Any:
+    def _leaving(self, value: Any, evaluates: bool = True) -> Any:
         if id(value) in self._outside:
             return self._outside[id(value)]
         if isinstance(value, Handle):
             return value.stored() if value.ledger is self._ledger else value
-        if isinstance(value, Expr) and not isinstance(value, Tensor):
+        if evaluates and isinstance(value, Expr) and not isinstance(value, Tensor):
             return value.eval()
         if (items := items_of(value)) is None:
             return value
-        changed = list(map(self._leaving, items))
+        changed = [self._leaving(item, evaluates) for item in items]
         return value if all(map(is_, changed, items)) else refilled(value, changed)
 
 

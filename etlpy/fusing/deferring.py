@@ -32,6 +32,8 @@ def ufunc_call(ledger: Ledger, function: Function, operands: Any, out: Any = Non
 
 
 def function_call(ledger: Ledger, function: Function, arguments: Any, options: Any) -> Any:
+    if function is np.astype:
+        arguments = arguments[0], np.dtype(arguments[1])
     leaves = list(leaves_of((arguments, options)))
     sizes = [each.size for each in leaves if isinstance(each, _ARRAYS)]
     size = prod(sizes) if function is np.outer else max(sizes, default=0)
@@ -63,7 +65,8 @@ def _thunk(
     ledger: Ledger, function: Function, arguments: Any, size: int, now: bool = False
 ) -> Thunk | None:
     ledger.calls += 1
-    if size < thresholds.FUSED_ELEMENTS or not ledger.is_open:
+    # Kernels do not notice floating-point errors.
+    if size < thresholds.FUSED_ELEMENTS or not ledger.is_open or "raise" in np.geterr().values():
         return None
     try:
         thunk = Thunk.of(function, [_operand(ledger, size, each) for each in arguments])
@@ -80,13 +83,14 @@ def _thunk(
 
 def _operand(ledger: Ledger, size: int, value: Any) -> Any:
     if isinstance(value, Handle) and value.ledger is ledger:
-        if value.thunk.array is None or not ledger.is_exported(value.thunk.array):
+        array = value.thunk.array
+        if array is None or (array.dtype.isnative and not ledger.is_exported(array)):
             return value.thunk
-        value = value.thunk.array
-    if isinstance(value, _SETTINGS):
+        value = array
+    if isinstance(value, _SETTINGS) and getattr(value, "isnative", True):
         return value
-    if type(value) is not np.ndarray:
-        raise TypeError(f"A {type(value).__name__} may have rules of its own.")
+    if type(value) is not np.ndarray or not value.dtype.isnative:
+        raise TypeError("Its type has rules of its own, or NumPy would keep its byte order.")
     if not value.ndim:
         return value[()]
     # Copying a large array would cost as much as computing its reader at once.

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from etlpy.arrays.callers import is_called_by
 from etlpy.fusing import deferring, routing
 from etlpy.fusing.fallback import in_numpy
 from etlpy.fusing.ledger import Handle, plain
@@ -92,6 +93,7 @@ class StandIn(Handle, NDArrayOperatorsMixin):
 
     __bool__, __int__, __float__, __complex__ = map(_reading, (bool, int, float, complex))
     __repr__, __str__, __format__ = map(_reading, (repr, str, format))
+    __bytes__ = _reading(bytes)
     __contains__ = _reading(operator.contains)
     __reduce_ex__ = _reading(lambda array, _: (np.array, (array,)))
 
@@ -109,17 +111,25 @@ class StandIn(Handle, NDArrayOperatorsMixin):
     def astype(self, dtype: Any, *others: Any, **options: Any) -> Any:
         if others or options:
             return self.__getattr__("astype")(dtype, *others, **options)
-        return np.astype(self, np.dtype(dtype))  # type: ignore[call-overload]
+        return np.astype(self, dtype)  # type: ignore[call-overload]
+
+    def __buffer__(self, flags: int) -> memoryview:
+        """Python uses it from 3.12 on."""
+        return self.exported().data
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
+        if is_called_by("bytearray"):
+            return iter(bytes(self))
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
         ledger, array = self.ledger, self.stored()
         ledger.calls += 1
+        if type(key) is int and array.ndim > 1 and is_called_by("shuffle"):
+            return array[key].copy()
         if type(key) is int or not (ledger.is_open and _is_basic(key)):
             return ledger.wrapped(array[plain(key)])
         view = array[key]

@@ -29,6 +29,8 @@ def attention(
     `features ** -0.5`. With `causal`, query i sees keys 0 to i, as in PyTorch. A `mask` broadcasts
     to the scores: it is true where a query sees a key, or is added. A query that sees none gets 0.
     """
+    if getattr(causal, "ndim", 0):
+        raise TypeError("attention: the fourth argument is `causal`. Pass a mask as mask=.")
     return _attention(q, k, v, mask, bool(causal), scale)
 
 

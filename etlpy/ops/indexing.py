@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from etlpy.arrays import transfer
 from etlpy.arrays.building import shared
+from etlpy.arrays.callers import is_called_by
 from etlpy.arrays.expression import LIVE, Expr, Tensor, at_once, scalar
 from etlpy.arrays.views import tensor_view, viewed, writable
 from etlpy.evaluator.context import recorded
@@ -68,7 +69,8 @@ def _get_item(source: Expr, key: Any) -> Expr:
         else viewed(source, select, *parts)
     )
     if view.parts[0].shape or ... in parts:
-        return view
+        # NumPy's shuffle swaps rows as if they were values, and through views would lose half.
+        return view.copy() if type(key) is int and is_called_by("shuffle") else view
     if isinstance(view, Tensor) and view.cpu_valid and recorded.get() is None:
         return scalar(view.peek(), Element)
     return at_once(view, Element)

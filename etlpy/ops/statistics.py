@@ -95,9 +95,10 @@ def count_nonzero(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
 @reduction
 def norm(x: Any, ord: float | None = None, axis: Axis = None, keepdims: bool = False) -> Expr:
     """The vector norm of order `ord` along an axis; by default the Euclidean norm of everything."""
-    if ord is not None and len(axes_of(x, axis)) != 1:
+    if isinstance(ord, str) or (ord is not None and len(axes_of(x, axis)) != 1):
         raise ValueError(
-            f"norm: ord={ord!r} needs one axis, and shape {x.shape} has {x.ndim}. Pass axis=."
+            f"norm: ord={ord!r} of shape {x.shape} is not a vector norm along one axis. Without "
+            "ord it gives the Frobenius norm, and np.linalg.norm has the other matrix norms."
         )
     # NumPy's norm does not know bfloat16 for a float.
     result = FLOAT64 if is_bfloat16(x.dtype) else floating(x)

@@ -1,0 +1,66 @@
+"""What a function can reach from some objects: their items and attributes, and theirs in turn."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from etlpy import thresholds
+from etlpy.arrays.expression import Expr
+
+# A value, and the function that replaces it there, if there is one.
+Place = tuple[Any, Callable[[Any], None] | None]
+
+# Stand-ins count as arrays.
+_OPAQUE = (np.ndarray, np.generic, int, float, str, type(None), type, ModuleType, Expr)
+
+
+def within_reach(roots: Iterable[Any], module: str | None) -> list[Place]:
+    """The nearest places, up to a limit. Of functions, it enters only those of one module."""
+    found: list[Place] = [(root, None) for root in roots]
+    seen: set[int] = set()
+    for owner, _ in found:
+        if not isinstance(owner, _OPAQUE) and id(owner) not in seen:
+            seen.add(id(owner))
+            room = max(thresholds.REACHED_OBJECTS - len(found), 0)
+            found += islice(_places(owner, module), min(room, thresholds.SEARCHED_ITEMS))
+    return found
+
+
+def _places(owner: Any, module: str | None) -> Iterator[Place]:
+    if isinstance(owner, FunctionType):
+        yield from _named_by(owner) if owner.__module__ == module else ()
+    elif isinstance(owner, MethodType):
+        yield from ((owner.__self__, None), (owner.__func__, None))
+    elif isinstance(owner, tuple):
+        yield from ((item, None) for item in owner)
+    elif isinstance(owner, dict | list | deque):
+        items = owner.items() if isinstance(owner, dict) else enumerate(owner)
+        yield from ((item, partial(owner.__setitem__, key)) for key, item in items)
+    else:
+        slots = (name for each in type(owner).__mro__ for name in vars(each).get("__slots__", ()))
+        for name in (*getattr(owner, "__dict__", ()), *slots):
+            with suppress(AttributeError):
+                yield object.__getattribute__(owner, name), partial(object.__setattr__, owner, name)
+
+
+def _named_by(function: FunctionType) -> Iterator[Place]:
+    names = function.__globals__
+    for name in filter(names.__contains__, function.__code__.co_names):
+        yield names[name], partial(names.__setitem__, name)
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):
+            yield cell.cell_contents, partial(setattr, cell, "cell_contents")
+    for inner in (
+        function.__defaults__,
+        function.__kwdefaults__,
+        vars(function).get("__wrapped__"),
+    ):
+        yield inner, None
