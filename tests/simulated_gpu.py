@@ -21,8 +21,9 @@ from etlpy.evaluator.plan import plan_for
 from etlpy.graph.dtypes import INT64
 from etlpy.targets.cpu import host, loader
 from etlpy.targets.cpu.emitter import CpuEmitter
-from etlpy.targets.cuda import cublas, cudnn, routine, rows
+from etlpy.targets.cuda import routine, rows
 from etlpy.targets.cuda.emitter import CudaEmitter
+from etlpy.targets.cuda.libraries.loading import Library
 
 POISON = 0xA5
 ALLOCATION_ALIGNMENT = 256
@@ -194,6 +195,5 @@ def simulated_gpu():
         patch.setattr(routine, "_function", compiled_for_the_cpu)
         # Simulated threads run one after another, so they cannot form teams.
         patch.setattr(rows, "LARGEST_TEAM", 1)
-        for library in (cublas, cudnn):
-            patch.setattr(library, "obstacle", lambda: "the GPU is simulated")
+        patch.setattr(Library, "obstacle", lambda library: "the GPU is simulated")
         yield

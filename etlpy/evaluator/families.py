@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from etlpy import thresholds
-from etlpy.codegen.contraction import as_result
 from etlpy.codegen.work import Routine, Work
 from etlpy.evaluator.impl import Impl
 from etlpy.graph.dtypes import FLOAT32, DType, part_of
-from etlpy.graph.layout import CPU, Layout
+from etlpy.graph.layout import Layout
 from etlpy.graph.node import Node
 from etlpy.targets.cpu import attention as cpu_attention
 from etlpy.targets.cpu import blas, calls, contractions, host, patches, ufuncs
@@ -20,13 +19,20 @@ from etlpy.targets.cpu import rows as cpu_rows
 from etlpy.targets.cpu import scatters as cpu_scatters
 from etlpy.targets.cpu import windows as cpu_windows
 from etlpy.targets.cuda import attention as cuda_attention
-from etlpy.targets.cuda import cublas, cudnn
 from etlpy.targets.cuda import inversion as cuda_inversion
 from etlpy.targets.cuda import maps as cuda_maps
 from etlpy.targets.cuda import products as cuda_products
 from etlpy.targets.cuda import rows as cuda_rows
 from etlpy.targets.cuda import scatters as cuda_scatters
 from etlpy.targets.cuda import windows as cuda_windows
+from etlpy.targets.cuda.libraries import attention as cudnn_attention
+from etlpy.targets.cuda.libraries import bias as cudnn_bias
+from etlpy.targets.cuda.libraries import convolution as cudnn_convolution
+from etlpy.targets.cuda.libraries import fourier as cufft
+from etlpy.targets.cuda.libraries import products as cublas
+from etlpy.targets.cuda.libraries import solvers as cusolver
+from etlpy.targets.cuda.libraries.binding import Binding
+from etlpy.targets.cuda.libraries.loading import needs_dtype
 
 # Gives a reason against a candidate for a node, or None.
 Objection = Callable[[Node], str | None]
@@ -35,7 +41,7 @@ Objection = Callable[[Node], str | None]
 @dataclass(frozen=True)
 class Candidate:
     impl: Impl
-    lower: Callable[[Work], Routine]
+    lower: Callable[[Work], Routine] | None = None
     fuses: bool = False
     """Whether it shares a kernel with its neighbours."""
     obstacle: Objection = lambda node: None
@@ -44,30 +50,14 @@ class Candidate:
     """Why a later candidate is the better default."""
     accepts: Callable[[Layout], bool] | None = None
     """For a library: the layouts that it takes, in the result's dtype. The rest are copied."""
+    factor_dtype: Callable[[Node], DType] = lambda node: node.dtype
+    """For a library's product: the dtype in which it takes the factors instead."""
+    bind: Callable[[Node, Sequence[Layout]], Binding] | None = None
+    """In place of `lower`, for a library that takes the node's result and operands whole."""
 
 
-def _needs_dtype(node: Node, dtypes: tuple[DType, ...]) -> str | None:
-    if node.dtype in dtypes:
-        return None
-    *others, last = map(str, dtypes)
-    return f"it computes in {', '.join(others)} or {last}, not {node.dtype}"
-
-
-def _cublas_obstacle(node: Node) -> str | None:
-    (nest,) = node.nests
-    if not nest.inner[0]:
-        return "the inner axis is empty"
-    if node.size and not as_result(Layout.packed(node.shape, node.dtype, CPU), nest).suits_blas():
-        return "the last axis of the result is one of the batch"
-    return _needs_dtype(node, cublas.DTYPES) or cublas.obstacle()
-
-
-def _cudnn_obstacle(node: Node) -> str | None:
-    if any(operand.dtype != node.dtype for operand in node.operands):
-        return "its operands must have one dtype"
-    if node.size > cudnn.MOST_ELEMENTS:
-        return f"it takes at most {cudnn.MOST_ELEMENTS:,} elements"
-    return _needs_dtype(node, cudnn.DTYPES) or cudnn.obstacle()
+def _needs_blas_dtype(node: Node) -> str | None:
+    return needs_dtype(node.dtype, tuple(map(str, blas.DTYPES)))
 
 
 def _small_product(node: Node, limit: int) -> str | None:
@@ -111,20 +101,22 @@ def _own(
     )
 
 
-_needs_blas_dtype = partial(_needs_dtype, dtypes=blas.DTYPES)
 _MAPS = _own(cuda_maps.lower, cpu_maps.lower, fuses=True, std_fuses=True)
 _ROWS = _own(cuda_rows.lower, cpu_rows.lower, fuses=True, std_fuses=True)
 _CUDA_BIAS, *_CPU_BIASES = _own(cuda_maps.lower, cpu_maps.lower, fuses=True)
 _CUDA_PRODUCT, *_CPU_PRODUCTS = _own(cuda_products.lower, contractions.lower_product, fuses=True)
+_CUBLAS = Candidate(
+    Impl.CUBLAS,
+    cublas.lower,
+    obstacle=cublas.obstacle,
+    stands_aside=_cublas_is_slower,
+    factor_dtype=cublas.factor_dtype,
+    accepts=Layout.suits_blas,
+)
 _PRODUCTS = (
-    Candidate(
-        Impl.CUBLAS,
-        cublas.lower,
-        obstacle=_cublas_obstacle,
-        stands_aside=_cublas_is_slower,
-        accepts=Layout.suits_blas,
-    ),
+    _CUBLAS,
     _CUDA_PRODUCT,
+    replace(_CUBLAS, impl=Impl.TF32, lower=partial(cublas.lower, tf32=True)),
     Candidate(
         Impl.BLAS,
         blas.lower,
@@ -134,8 +126,16 @@ _PRODUCTS = (
     ),
     *_CPU_PRODUCTS,
 )
+_CUDNN_CONVOLUTION = Candidate(
+    Impl.CUDNN,
+    obstacle=cudnn_convolution.obstacle,
+    stands_aside=cudnn_convolution.is_slower,
+    bind=cudnn_convolution.bind,
+)
 _CONVOLUTIONS = (
+    _CUDNN_CONVOLUTION,
     *_own(cuda_windows.lower, contractions.lower_convolution, fuses=True),
+    replace(_CUDNN_CONVOLUTION, impl=Impl.TF32, bind=partial(cudnn_convolution.bind, tf32=True)),
     Candidate(Impl.BLAS, patches.lower_blas, obstacle=_needs_blas_dtype),
     Candidate(Impl.FFT, patches.lower_fft, obstacle=_needs_blas_dtype),
 )
@@ -148,7 +148,7 @@ FAMILIES: dict[str, tuple[Candidate, ...]] = {
     "bias_add": (
         _CUDA_BIAS,
         Candidate(
-            Impl.CUDNN, cudnn.lower_bias_add, obstacle=_cudnn_obstacle, accepts=cudnn.accepts
+            Impl.CUDNN, cudnn_bias.lower, obstacle=cudnn_bias.obstacle, accepts=cudnn_bias.accepts
         ),
         *_CPU_BIASES,
     ),
@@ -167,9 +167,23 @@ FAMILIES: dict[str, tuple[Candidate, ...]] = {
         Candidate(Impl.CUDA, cuda_inversion.lower),
         Candidate(Impl.NUMPY, calls.lower, accepts=calls.is_aligned),
     ),
-    "attention": _own(cuda_attention.lower, cpu_attention.lower, fuses=True),
-    "fft": (Candidate(Impl.FFT, calls.lower, accepts=calls.is_aligned),),
-    "linalg": (Candidate(Impl.BLAS, calls.lower, accepts=calls.is_aligned),),
+    "attention": (
+        Candidate(
+            Impl.CUDNN,
+            obstacle=cudnn_attention.obstacle,
+            stands_aside=cudnn_attention.is_slower,
+            bind=cudnn_attention.bind,
+        ),
+        *_own(cuda_attention.lower, cpu_attention.lower, fuses=True),
+    ),
+    "fft": (
+        Candidate(Impl.CUFFT, obstacle=cufft.obstacle, bind=cufft.bind),
+        Candidate(Impl.FFT, calls.lower, accepts=calls.is_aligned),
+    ),
+    "linalg": (
+        Candidate(Impl.CUSOLVER, obstacle=cusolver.obstacle, bind=cusolver.bind),
+        Candidate(Impl.BLAS, calls.lower, accepts=calls.is_aligned),
+    ),
 }
 
 

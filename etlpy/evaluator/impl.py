@@ -21,11 +21,14 @@ class Impl(StrEnum):
     CUBLAS = "cublas"
     CUDNN = "cudnn"
     CUFFT = "cufft"
+    CUSOLVER = "cusolver"
+    TF32 = "tf32"
+    """cuBLAS or cuDNN, allowed to round float32 factors for the tensor cores."""
     EGBLAS = "cuda"
 
     @property
     def device(self) -> str:
-        return CUDA if self in (Impl.CUDA, Impl.CUBLAS, Impl.CUDNN, Impl.CUFFT) else CPU
+        return CPU if self in (Impl.STD, Impl.VEC, Impl.BLAS, Impl.FFT, Impl.NUMPY) else CUDA
 
 
 def parse_impl(name: Impl | str, caller: str) -> Impl:

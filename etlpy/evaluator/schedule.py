@@ -22,6 +22,7 @@ from etlpy.graph.structural import memory_order
 from etlpy.memoising import memoised
 from etlpy.targets.cpu.calls import Call
 from etlpy.targets.cpu.routine import CpuPieces, CpuRoutine
+from etlpy.targets.cuda.libraries.binding import Binding
 
 # The slot of a leaf, the slot of a destination that it shares memory with, and whether they are
 # the same elements in the same order.
@@ -143,6 +144,11 @@ class Schedule:
         return draft.needs
 
     def _lower(self, region: Region, targets: Sequence[Buffer]) -> None:
+        if bind := region.choice.candidate.bind:
+            (node,), (target,) = region.members, targets
+            buffers = [target, *map(self._buffer, node.operands)]
+            self._hand_over(node, region, buffers, bind(node, [each.layout for each in buffers]))
+            return
         if any(isinstance(member.operation, Call) for member in region.members):
             (node,), (target,) = region.members, targets
             self._draft.steps.append(self._step(region.choice, (node,), [self._call(node, target)]))
@@ -156,7 +162,9 @@ class Schedule:
 
         def buffer_of(node: Node) -> Buffer:
             buffer = self._buffer(node)
-            return self._suited(node, buffer, region, accepts(buffer.layout)) if accepts else buffer
+            if accepts is None:
+                return buffer
+            return self._suited(node, buffer, region, region.roots[0].dtype, accepts(buffer.layout))
 
         pieces = list(trace(region, targets, buffer_of))
         if region.product:
@@ -169,6 +177,25 @@ class Schedule:
                 for contraction in Contraction.boxes_of(product, layouts)
             ]
         self._draft.steps.append(self._step(region.choice, region.members_in_order(), pieces))
+
+    def _hand_over(
+        self, node: Node, region: Region, buffers: Sequence[Buffer], binding: Binding
+    ) -> None:
+        """A library's step, between copies of the arrays that it cannot take as they lie."""
+        pairs = zip(buffers, binding.arguments, strict=False)
+        own = [Buffer(buffer.slot, argument.view) for buffer, argument in pairs]
+        given = [
+            self._reserve(argument.copy) if argument.copy else buffer
+            for buffer, argument in zip(own, binding.arguments, strict=True)
+        ]
+        for operand, source, copy in zip(node.operands, own[1:], given[1:], strict=False):
+            if copy is not source:
+                self._draft.steps += self._copy(operand, source, copy)
+        (candidate, reason), reads = region.choice, tuple(each.slot for each in given[1:])
+        slots = (given[0].slot,), reads, frozenset(reads)
+        self._draft.steps.append(Step(candidate.impl, reason, (node,), binding.routine, *slots))
+        if given[0] is not own[0]:
+            self._draft.steps += self._copy(node, given[0], own[0])
 
     def _call(self, node: Node, target: Buffer) -> Piece:
         operands = list(map(self._buffer, node.operands))
@@ -221,14 +248,16 @@ class Schedule:
         if accepts is None:
             return operands
         matrices = Contraction.boxes_of(product, [each.layout for each in operands])[0].matrices
+        dtype = region.choice.candidate.factor_dtype(product)
         return [
-            self._suited(node, operand, region, accepts(matrix))
+            self._suited(node, operand, region, dtype, accepts(matrix))
             for node, operand, matrix in zip(product.operands, operands, matrices, strict=True)
         ]
 
-    def _suited(self, node: Node, source: Buffer, region: Region, accepted: bool) -> Buffer:
-        """`source`, or a packed copy in the result's dtype if a library cannot take it."""
-        dtype = region.roots[0].dtype
+    def _suited(
+        self, node: Node, source: Buffer, region: Region, dtype: DType, accepted: bool
+    ) -> Buffer:
+        """`source`, or a packed copy in `dtype` if a library cannot take it."""
         if accepted and source.layout.dtype == dtype and not source.layout.is_scalar:
             return source
         packed = self._temporary(node.shape, dtype, region)
@@ -255,7 +284,11 @@ class Schedule:
     def _temporary(
         self, shape: tuple[int, ...], dtype: DType, region: Region, order: Sequence[int] = ()
     ) -> Buffer:
-        layout = Layout.packed(shape, dtype, region.choice.candidate.impl.device, order)
+        return self._reserve(
+            Layout.packed(shape, dtype, region.choice.candidate.impl.device, order)
+        )
+
+    def _reserve(self, layout: Layout) -> Buffer:
         self.temporaries.append(layout)
         return Buffer(self._first_temporary + len(self.temporaries) - 1, layout)
 
@@ -275,6 +308,7 @@ class Schedule:
             leaf in reads and destination in writes for leaf, destination, _ in self._overlaps
         )
         settled = [replace(work, parallel=self._parallel, in_place=in_place) for work in works]
+        assert choice.candidate.lower is not None
         routine, *others = map(choice.candidate.lower, settled)
         if others:
             reads = tuple(dict.fromkeys(reads))

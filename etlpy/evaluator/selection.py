@@ -74,9 +74,6 @@ class Selector:
         return Choice(default, f"{reason}; forcing {name} is impossible")
 
     def _default(self, node: Node, family: str) -> Choice:
-        if not any(each.impl.device == self.device for each in FAMILIES[family]):
-            reason = f"{family} has no member for the GPU, so it runs on the host"
-            return Choice(FAMILIES[family][0], reason)
         passed_over: list[str] = []
         for candidate in FAMILIES[family]:
             if candidate.impl.device == self.device:
@@ -86,7 +83,9 @@ class Selector:
                     reason = "; ".join([f"the default for {family} on the {where}", *passed_over])
                     return Choice(candidate, reason)
                 passed_over.append(f"not {candidate.impl.name}, as {objection}")
-        raise AssertionError(f"{family} has no candidate that is always possible")
+        # Only a family with no kernel for the GPU gets here.
+        on_host = next(each for each in FAMILIES[family] if each.impl.device == CPU)
+        return Choice(on_host, "; ".join([f"{family} runs on the host", *passed_over]))
 
     def _device_obstacle(self, candidate: Candidate) -> str | None:
         if candidate.impl.device == CPU:

@@ -15,6 +15,7 @@ import numpy as np
 from etlpy.arrays.expression import Expr
 from etlpy.errors import ShapeError
 from etlpy.graph.affine import Index, flattened
+from etlpy.graph.geometry import Geometry
 from etlpy.graph.layout import Shape
 from etlpy.ops.products import product_operation
 from etlpy.ops.windows import (
@@ -82,11 +83,18 @@ class Convolution:
         windows = windows_of(self.taps, stride, padding, dilation)
         lengths = lengths_behind(self.lengths, windows, input_size)
         pairs = zip(windows, lengths, strict=True)
-        return self._node(lengths, [each.spreading(n, self._flipped) for each, n in pairs])
+        slides = [each.spreading(n, self._flipped) for each, n in pairs]
+        return self._node(lengths, slides, self._geometry(windows, spreads=True))
 
     def gathered(self, windows: Sequence[Window], positions: Shape) -> Expr:
         pairs = zip(windows, positions, strict=True)
-        return self._node(positions, [each.gathering(n, not self._flipped) for each, n in pairs])
+        slides = [each.gathering(n, not self._flipped) for each, n in pairs]
+        return self._node(positions, slides, self._geometry(windows, spreads=False))
+
+    def _geometry(self, windows: Sequence[Window], spreads: bool) -> Geometry:
+        axes, extents = tuple(map(tuple, self._form.letters)), tuple(self._extents.items())
+        _, stride, padding, dilation = zip(*windows, strict=True)
+        return Geometry(axes, extents, stride, padding, dilation, self._flipped == spreads, spreads)
 
     def _solved(self, given: dict[str, int]) -> dict[str, int]:
         extents = dict(given)
@@ -112,7 +120,7 @@ class Convolution:
 
         return " and ".join(map(spelled, self._form.letters[:2]))
 
-    def _node(self, lengths: Shape, slides: Sequence[Sequence[Slide]]) -> Expr:
+    def _node(self, lengths: Shape, slides: Sequence[Sequence[Slide]], geometry: Geometry) -> Expr:
         *_, result = letters = self._form.letters
         kept = "".join(result)
         summed = [letter for letter in self._extents if letter not in kept]
@@ -132,4 +140,5 @@ class Convolution:
         shape = (*(prod(self._extents[letter] for letter in axis) for axis in result), *lengths)
         signature = np.matmul.resolve_dtypes((self._x.dtype, self._w.dtype, None))
         nests = window_nests(outer, inner, slides, indices)
-        return contract(_OPERATIONS[self._form.family], (self._x, self._w), signature, shape, nests)
+        operation = _OPERATIONS[self._form.family]
+        return contract(operation, (self._x, self._w), signature, shape, nests, geometry=geometry)
