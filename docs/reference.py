@@ -12,7 +12,11 @@ from typing import Any
 import etlpy
 
 PAGE = Path(__file__).with_name("api.md")
-HEADING = "# Reference\n\nEach public name, as `import etlpy as etl` gives it. `help()` has the rest.\nThe reductions also take `out=`.\n"
+HEADING = """# Reference
+
+Each public name, as `import etlpy as etl` gives it. `help()` has the rest.
+The reductions also take `out=`.
+"""
 
 
 def call_of(name: str, value: Any) -> str:

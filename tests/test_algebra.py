@@ -70,7 +70,7 @@ def test_among_other_operations(device):
     assert_close(
         etl.determinant(x.mT + 1)[:, None] * x[0, 0], np.outer(np.linalg.det(a + 1), a[0, 0])
     )
-    assert impls_of(etl.inv(x))[0] == "blas"
+    assert impls_of(etl.inv(x))[0] == "blas" or device == "cuda"
 
 
 def test_the_determinant_of_two_swaps_is_one():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from simulated_gpu import simulated_gpu
 from support import EVERY_DTYPE, LAYOUTS, assert_same, impls_of, sample
 
 import etlpy as etl
@@ -110,7 +111,8 @@ def test_among_other_operations(program, device):
     assert_close(program(etl.fft_1d_many, etl.array(a, device=device)), expected)
 
 
-def test_on_the_gpu_it_runs_on_the_host_and_says_so(gpu):
+@simulated_gpu()
+def test_without_cufft_it_runs_on_the_host_and_says_so():
     spectrum = etl.fft_1d(etl.ones(4, device="cuda") * 2) + 1
     assert impls_of(spectrum) == ["cuda", "fft", "cuda"]
     assert "runs on the host" in etl.explain(spectrum).steps[1].reason
