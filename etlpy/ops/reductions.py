@@ -309,7 +309,7 @@ def all(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
 def cumsum(x: Any, axis: int | None = None, dtype: DTypeLike | None = None) -> Expr:
     """Running sums along an axis, or of the flattened array."""
     whole = _scan(_CUMSUM, x, axis, dtype)
-    along = whole.node.keywords["axis"]
+    along = normalize_axis_index(axis or 0, whole.ndim)
     rows = whole.size // builtins.max(whole.shape[along], 1)
     is_long = whole.shape[along] >= thresholds.LONG_SCAN and 0 < rows < thresholds.GPU_ENOUGH_ROWS
     if not is_long or result_node(x.node).layout.device == CPU:
