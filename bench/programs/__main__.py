@@ -15,12 +15,14 @@ from bench import machine
 from bench.programs import PROGRAMS
 from bench.programs.program import Program, check
 from bench.report import table
+from bench.worker import wait_until_idle
 
 LENGTH, ROUNDS = 1000, 7
 
 
 def timed(function: Callable[..., Any], program: Program) -> tuple[float, Any]:
     """Seconds, and the result with the arguments, which the call may have changed."""
+    wait_until_idle()
     arguments = program.arguments(LENGTH)
     start = perf_counter()
     result = function(*arguments)

@@ -25,7 +25,6 @@ REDUCTIONS: dict[Function, int] = {
     **dict.fromkeys((np.min, np.max, np.amin, np.amax, np.argmin, np.argmax), 2),
     **dict.fromkeys((np.nansum, np.nanmean, np.nanmin, np.nanmax, np.count_nonzero), 2),
     **dict.fromkeys((np.cumsum, np.cumprod), 2),
-    **dict.fromkeys((np.matmul, np.dot), 2),
     np.linalg.norm: 3,
     np.einsum: 9,
 }

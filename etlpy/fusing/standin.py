@@ -46,14 +46,13 @@ class StandIn(Handle, NDArrayOperatorsMixin):
     __slots__ = ()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        out, result = options.get("out", ()), None
-        if method == "__call__" and ufunc.nout == 1 and len(options) == len(out):
-            if ufunc is np.matmul:
-                result = None if out else deferring.function_call(self.ledger, ufunc, inputs, {})
-            elif lazy := routing.lazy_form(ufunc):
-                result = deferring.ufunc_call(self.ledger, lazy, inputs, *out)
-        if result is not None:
-            return result
+        out = options.get("out", ())
+        # BLAS multiplies matrices as fast, with nothing to compile.
+        is_plain = method == "__call__" and ufunc.nout == 1 and not ufunc.signature
+        if is_plain and len(options) == len(out) and (lazy := routing.lazy_form(ufunc)):
+            result = deferring.ufunc_call(self.ledger, lazy, inputs, *out)
+            if result is not None:
+                return result
         function, written = getattr(ufunc, method), [*out, *inputs[: method == "at"]]
         return in_numpy(self.ledger, ufunc.__name__, function, inputs, options, written)
 
