@@ -71,14 +71,13 @@ STATEMENTS = [
 
 def run(x, y, statement):
     names = {"x": x, "y": y, "old": x * 2}
-    exec(statement, globals(), names)
+    exec(statement, {"np": np, "copy": copy, "pickle": pickle, "ndimage": ndimage}, names)
     return list(names.values())
 
 
 @pytest.mark.parametrize("statement", STATEMENTS)
 @pytest.mark.filterwarnings("ignore:you are shuffling", "ignore:Setting the shape")
 def test_statements(statement):
-    assert copy and pickle and ndimage
     own, plain = arrays(), arrays()
     check((etl.fuse(run)(*own, statement), own), (run(*plain, statement), plain))
 

@@ -51,8 +51,13 @@ def operand_of(data: Any) -> Expr:
     return data if isinstance(data, Expr) else _adopted(data, shared)
 
 
-def ramp(shape: Shape, steps: Sequence[int]) -> Expr:
-    """The integers `sum(index * steps)`, which take no memory."""
+def converted(x: Expr, dtype: DType) -> Expr:
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
+def ramp(shape: Shape, steps: Sequence[int] | None = None) -> Expr:
+    """The integers `sum(index * steps)`, which take no memory; by default row-major positions."""
+    steps = Layout.packed(shape, BOOL, CPU).strides if steps is None else steps
     strides = tuple(step * (extent > 1) for extent, step in zip(shape, steps, strict=True))
     fits = sum(abs(step) * extent for extent, step in zip(shape, strides, strict=True)) < 2**31
     node = input_node(Layout(shape, strides, INT32 if fits else INT64, RAMP))
@@ -112,7 +117,7 @@ def build(
         check_labels(operation.name, [leaf.axis_labels for leaf in slots])
     for position, leaf in numbers:
         try:
-            leaf.argument = _converted(leaf.argument, node.signature[position])
+            leaf.argument = _as_argument(leaf.argument, node.signature[position])
         except OverflowError as error:
             if node.dtype != BOOL:
                 raise OverflowError(f"{operation.name}: {error}. Widen with astype().") from None
@@ -147,12 +152,12 @@ def _adopted(data: Any, adopt: Adopt) -> Expr:
     return adopt(data)
 
 
-def _converted(number: Any, dtype: DType) -> complex:
+def _as_argument(number: Any, dtype: DType) -> complex:
     """Raises OverflowError if `dtype` cannot hold an integer. Kernels round floats themselves."""
     if type(number) is float and is_inexact(dtype):
         return number
     if dtype.kind == "c":
-        return number if type(number) is complex else _converted(number, part_of(dtype))
+        return number if type(number) is complex else _as_argument(number, part_of(dtype))
     if dtype.kind == "f":
         return number if type(number) is int and abs(number) < 2**53 else float(number)
     return dtype.type(number).item()

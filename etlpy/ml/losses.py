@@ -6,6 +6,7 @@ They have no minus sign, mean or epsilon of their own: cross-entropy takes `scal
 from collections.abc import Callable
 from typing import Any
 
+from etlpy.arrays.building import converted
 from etlpy.arrays.composites import composite
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.errors import ShapeError
@@ -13,7 +14,7 @@ from etlpy.graph.dtypes import arithmetic
 from etlpy.memory.leaves import Total
 from etlpy.ops import reductions
 from etlpy.ops.exponentials import log
-from etlpy.ops.statistics import converted, floating
+from etlpy.ops.statistics import floating
 
 __all__ = [
     *("cce_loss", "cce_error", "cce", "bce_loss", "bce_error", "bce"),

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from etlpy.arrays.building import build, shared
+from etlpy.arrays.building import build, converted, shared
 from etlpy.arrays.composites import composite, defined_by
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.arrays.views import viewed
@@ -24,7 +24,6 @@ from etlpy.memory.addresses import Array
 from etlpy.memory.leaves import Total
 from etlpy.ops import reductions
 from etlpy.ops.products import product_operation
-from etlpy.ops.statistics import converted
 from etlpy.ops.views import broadcast_to, integers
 from etlpy.ops.windows import GIVEN_RULES, contract
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from etlpy.arrays.building import converted
 from etlpy.arrays.composites import composite
 from etlpy.arrays.expression import Expr
 from etlpy.errors import ShapeError
@@ -12,7 +13,6 @@ from etlpy.graph.nest import Nest, loop_variables
 from etlpy.graph.node import Node
 from etlpy.graph.operation import Check, Operation
 from etlpy.ops.gathering import gathered, range_check
-from etlpy.ops.statistics import converted
 from etlpy.ops.windows import GIVEN_RULES, contract
 
 __all__ = [

@@ -9,7 +9,7 @@ from operator import index
 from typing import Any
 
 from etlpy import thresholds
-from etlpy.arrays.building import shared
+from etlpy.arrays.building import converted, shared
 from etlpy.arrays.composites import composite
 from etlpy.arrays.expression import Expr, Tensor
 from etlpy.arrays.foreign import destination_array
@@ -22,7 +22,6 @@ from etlpy.ops import fourier
 from etlpy.ops.comparison import greater, where
 from etlpy.ops.declare import method
 from etlpy.ops.rearrangements import of_rank
-from etlpy.ops.statistics import converted
 
 __all__ = [
     *("binarize", "normalize_flat", "normalize_sub"),

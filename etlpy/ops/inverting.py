@@ -86,7 +86,7 @@ def write(picked: Picked, values: Expr) -> None:
     shape = (*before, *index_shape, *after)
     aligned = tuple(extent if axis in axes else 1 for axis, extent in enumerate(view.shape))
     # A gather reads memory, which a bare ramp lacks.
-    numbers = ramp(aligned, Layout.packed(aligned, BOOL, CPU).strides) + np.int64(0)
+    numbers = ramp(aligned) + np.int64(0)
     targets = picked._replace(view=numbers).read()
     try:
         spread = broadcast_to(values.reshape(_trimmed(values.shape, len(shape))), shape)

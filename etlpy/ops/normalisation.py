@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from etlpy.arrays.building import converted
 from etlpy.arrays.composites import composite
 from etlpy.arrays.expression import Expr
 from etlpy.errors import ShapeError
@@ -15,7 +16,7 @@ from etlpy.ops.channels import along_channels, other_axes
 from etlpy.ops.exponentials import exp, log
 from etlpy.ops.powers import invsqrt
 from etlpy.ops.reductions import Axis, peak
-from etlpy.ops.statistics import converted, floating
+from etlpy.ops.statistics import floating
 
 __all__ = ["softmax", "stable_softmax", "log_softmax", "layer_norm", "rms_norm", "batch_norm"]
 

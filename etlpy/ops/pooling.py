@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from etlpy.arrays.building import ramp
+from etlpy.arrays.building import converted, ramp
 from etlpy.arrays.composites import composite
 from etlpy.arrays.expression import Expr, assigned_value
 from etlpy.codegen import value as values
@@ -27,7 +27,7 @@ from etlpy.ops.activations import sigmoid, softplus
 from etlpy.ops.exponentials import exp
 from etlpy.ops.joining import repeat
 from etlpy.ops.reductions import extreme
-from etlpy.ops.statistics import converted, floating, logsumexp
+from etlpy.ops.statistics import floating, logsumexp
 from etlpy.ops.views import broadcast_to
 from etlpy.ops.windows import (
     GIVEN_RULES,

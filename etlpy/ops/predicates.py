@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from etlpy import thresholds
-from etlpy.arrays.building import ramp, shared
+from etlpy.arrays.building import converted, ramp, shared
 from etlpy.arrays.composites import composite
 from etlpy.arrays.creation import asarray
 from etlpy.arrays.expression import Expr, at_once
@@ -20,7 +20,7 @@ from etlpy.ops.comparison import where
 from etlpy.ops.floating import isfinite
 from etlpy.ops.joining import tril, triu
 from etlpy.ops.reductions import lazily
-from etlpy.ops.statistics import converted, floating
+from etlpy.ops.statistics import floating
 
 __all__ = [
     *("is_square", "is_rectangular", "is_sub_square", "is_sub_rectangular"),

@@ -14,14 +14,14 @@ from numpy.typing import DTypeLike
 
 from etlpy import thresholds
 from etlpy.arrays.assignment import assign
-from etlpy.arrays.building import build, ramp
+from etlpy.arrays.building import build, converted, ramp
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.arrays.remembering import remembered
 from etlpy.codegen import value as values
 from etlpy.codegen.value import Value
 from etlpy.evaluator.plan import result_node
 from etlpy.graph.dtypes import BOOL, INT64, DType, arithmetic, native, supported
-from etlpy.graph.layout import CPU, Layout, Shape
+from etlpy.graph.layout import CPU, Shape
 from etlpy.graph.operation import Fold, Operation, Signature, broadcast
 from etlpy.memory.leaves import Total
 from etlpy.ops.comparison import where
@@ -184,9 +184,8 @@ def _reduce_nonempty(
 
 
 def _position(operation: Operation, x: Expr, axis: int | None, keepdims: bool) -> Expr:
-    if axis is None:
-        steps = Layout.packed(x.shape, BOOL, CPU).strides
-    else:
+    steps = None
+    if axis is not None:
         steps = tuple(int(each == normalize_axis_index(axis, x.ndim)) for each in range(x.ndim))
     return _reduce_nonempty(operation, x, axis, keepdims, ramp(x.shape, steps)).astype(INT64)
 
@@ -206,7 +205,7 @@ def _scan(operation: Operation, x: Expr, axis: int | None, dtype: DTypeLike | No
 def _sums_in_blocks(x: Expr, axis: int, dtype: DType) -> Expr:
     """Each block is scanned by itself, from the total of those before it."""
     size, wide = thresholds.SCAN_BLOCK, arithmetic(dtype)
-    rows = moveaxis(_as(_as(x, dtype), wide), axis, -1)
+    rows = moveaxis(converted(converted(x, dtype), wide), axis, -1)
     *batch, length = rows.shape
     blocks = rows[..., : length - length % size].reshape(*batch, -1, size)
     totals = lazily(cumsum)(_reduce(_SUM, blocks, -1, True), -2, wide)
@@ -215,16 +214,12 @@ def _sums_in_blocks(x: Expr, axis: int, dtype: DType) -> Expr:
     if length % size:
         rest = _continued(rows[..., -(length % size) :], totals[..., -1, :], True)
         result = concatenate([result, rest], -1)
-    return _as(result if axis == len(batch) else moveaxis(result, -1, axis), dtype)
+    return converted(result if axis == len(batch) else moveaxis(result, -1, axis), dtype)
 
 
 def _continued(rows: Expr, totals: Expr, has_total: Expr | bool) -> Expr:
     is_start = (ramp(rows.shape[-1:], (1,)) == 0) & has_total
     return _scan(_CUMSUM, where(is_start, totals + rows, rows), -1, rows.dtype)
-
-
-def _as(x: Expr, dtype: DType) -> Expr:
-    return x if x.dtype == dtype else x.astype(dtype)
 
 
 @method

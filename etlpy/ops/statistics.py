@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from etlpy.arrays.building import shared
+from etlpy.arrays.building import converted, shared
 from etlpy.arrays.composites import composite
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.errors import ShapeError
@@ -187,7 +187,3 @@ def _tally(condition: Expr, axis: Axis, keepdims: bool) -> Expr:
 
 def _without_nan(x: Expr) -> Expr:
     return where(x == x, x, 0) if is_inexact(x.dtype) else x
-
-
-def converted(x: Expr, dtype: DType) -> Expr:
-    return x if x.dtype == dtype else x.astype(dtype)

@@ -13,8 +13,8 @@ from etlpy.arrays.expression import Expr
 from etlpy.codegen.maths import exponential, logarithm, philox, trigonometric
 from etlpy.codegen.maths.floats import clamp
 from etlpy.codegen.value import Value, intrinsic
-from etlpy.graph.dtypes import BOOL, FLOAT32, INT32, INT64, UINT32, UINT64, DType
-from etlpy.graph.layout import CPU, Layout, Shape
+from etlpy.graph.dtypes import FLOAT32, INT32, INT64, UINT32, UINT64, DType
+from etlpy.graph.layout import Shape
 from etlpy.graph.operation import Operation, Signature
 
 # The share of normal draws that lie within two standard deviations.
@@ -71,8 +71,4 @@ _KINDS = {
 @composite(1)
 def random(key: Any, kind: str, shape: Shape, dtype: DType) -> Expr:
     """Standard draws of a kind: floats of 32 or 64 bits, or for "bits" unsigned integers."""
-    return build(_KINDS[kind], (positions(shape), key), (("dtype", dtype),))
-
-
-def positions(shape: Shape) -> Expr:
-    return ramp(shape, Layout.packed(shape, BOOL, CPU).strides)
+    return build(_KINDS[kind], (ramp(shape), key), (("dtype", dtype),))

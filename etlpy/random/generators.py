@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from etlpy import thresholds
-from etlpy.arrays.building import build
+from etlpy.arrays.building import build, converted, ramp
 from etlpy.arrays.creation import ShapeLike
 from etlpy.arrays.expression import LIVE, Expr, expression_of
 from etlpy.arrays.shapeless import Shapeless
@@ -37,8 +37,7 @@ from etlpy.graph.node import scalar_node
 from etlpy.graph.operation import Operation
 from etlpy.memory.leaves import Draw
 from etlpy.ops.comparison import minimum
-from etlpy.ops.statistics import converted
-from etlpy.random.distributions import positions, random
+from etlpy.random.distributions import random
 from etlpy.random.keys import Source, key_from
 
 __all__ = [
@@ -55,7 +54,7 @@ def sequence_generator(start: float = 0, *, shape: Size = None, dtype: Type = No
 
     def make(shape: Shape, dtype: DType) -> Expr:
         first = Draw.first(chain([0], count(0, prod(shape))).__next__)
-        steps = positions(shape) + expression_of(scalar_node(INT64), (first,), 0, LIVE)
+        steps = ramp(shape) + expression_of(scalar_node(INT64), (first,), 0, LIVE)
         return (steps + start).astype(dtype)
 
     return _generator("sequence_generator", make, shape, dtype, takes_integers=True)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from etlpy.arrays.building import shared
+from etlpy.arrays.building import converted, shared
 from etlpy.arrays.expression import Expr
 from etlpy.graph.dtypes import arithmetic
 from etlpy.ops.activations import sigmoid
 from etlpy.ops.comparison import where
-from etlpy.ops.statistics import converted, floating
+from etlpy.ops.statistics import floating
 from etlpy.random.distributions import random
 from etlpy.random.keys import Source, key_from
 
