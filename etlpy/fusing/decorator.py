@@ -22,7 +22,7 @@ __all__ = ["fuse"]
 
 Fused = TypeVar("Fused", bound=Callable[..., Any])
 
-_NUMBERS = frozenset((float, bool, str, type(None)))
+_IGNORED_TYPES = frozenset((float, bool, str, type(None)))
 # Looking at so many takes about as long as one call on a stand-in.
 _OBJECTS_A_CALL = 4
 
@@ -67,7 +67,7 @@ def _kind(values: Any) -> tuple[Any, ...] | None:
             kind += (value.shape,)
         elif own is int:
             kind += (value.bit_length(),)
-        elif own in _NUMBERS or isinstance(value, np.generic | np.memmap | Expr):
+        elif own in _IGNORED_TYPES or isinstance(value, np.generic | np.memmap | Expr):
             continue
         elif hasattr(own, "__array_ufunc__") or hasattr(own, "__array_priority__"):
             return None

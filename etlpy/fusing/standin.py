@@ -18,6 +18,7 @@ from etlpy.fusing.routing import Function
 from etlpy.fusing.thunks import Thunk
 from etlpy.memory.addresses import Array
 from etlpy.ops.comparison import where
+from etlpy.ops.keys import parts_of
 
 _BASIC_PARTS = frozenset((int, slice, type(None), type(...)))
 
@@ -39,7 +40,7 @@ def _part(name: str) -> property:
 
 
 def _is_basic(key: Any) -> bool:
-    return _BASIC_PARTS.issuperset(map(type, key if type(key) is tuple else (key,)))
+    return _BASIC_PARTS.issuperset(map(type, parts_of(key)))
 
 
 class StandIn(Handle, NDArrayOperatorsMixin):

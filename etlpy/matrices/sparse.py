@@ -37,7 +37,7 @@ from etlpy.memory import sharing
 from etlpy.memory.addresses import Array
 from etlpy.memory.guard import Sequel, Write
 from etlpy.memory.leaves import Element, Leaf, Origin, View
-from etlpy.ops.keys import on_host
+from etlpy.ops.keys import on_host, parts_of
 from etlpy.ops.products import matmul
 
 __all__ = ["sparse_matrix"]
@@ -294,7 +294,7 @@ def _elements(operand: Expr | Array) -> Array:
 
 
 def _is_block(key: Any) -> bool:
-    parts = key if type(key) is tuple else (key,)
+    parts = parts_of(key)
     return 0 < len(parts) <= 2 and all(type(part) in (int, slice) for part in parts)
 
 
@@ -305,6 +305,6 @@ def _is_element(key: Any) -> bool:
 
 
 def _is_everything(key: Any) -> bool:
-    parts = key if type(key) is tuple else (key,)
+    parts = parts_of(key)
     is_whole = [part is ... or (type(part) is slice and part == slice(None)) for part in parts]
     return len(parts) <= 2 and all(is_whole)
