@@ -12,6 +12,9 @@ class Compressed(Expr):
 
     __slots__ = ()
 
+    def _repr_svg_(self) -> None:
+        """Looking for a graph to draw would make the dense copy."""
+
     @abstractmethod
     def receiver(self) -> View:
         """A dense destination, whose guard passes on what is assigned to it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,10 +26,33 @@ class Explanation:
 
     steps: tuple[Step, ...]
     temporary_bytes: int
-    _text: str
+    _assignment: str
+    _notes: list[str]
+    _names: list[str]
+    """Of each slot: the leaves, then the destinations, then the temporaries."""
 
     def __repr__(self) -> str:
-        return self._text
+        steps = map("\n  ".join, self._captions(lists_nodes=True))
+        return "\n".join([self._assignment, *steps, *self._notes])
+
+    def _repr_svg_(self) -> str:
+        from etlpy.pictures.graphs import Group, draw_plan
+
+        nodes = (step.nodes for step in self.steps)
+        groups = list(map(Group, self._captions(lists_nodes=False), nodes))
+        return draw_plan([self._assignment, *self._notes], groups, self._names)
+
+    def _captions(self, lists_nodes: bool) -> Iterator[list[str]]:
+        for number, step in enumerate(self.steps, 1):
+            written = ", ".join(self._names[slot] for slot in step.writes)
+            lines = [f"step {number}: {step.impl.name} writes {written}"]
+            if not step.nodes:
+                lines.append(f"computes: copy of {self._names[step.reads[0]]}")
+            elif lists_nodes:
+                lines.append(f"computes: {', '.join(node.kind for node in step.nodes)}")
+            threads = step.routine.threads
+            spread = f", on {threads} threads" if step.device == CPU and threads > 1 else ""
+            yield [*lines, f"how: {step.routine.summary}{spread}", f"why: {step.reason}"]
 
 
 def explain(destination: Any, value: Any = _NO_VALUE, /) -> Explanation:
@@ -48,18 +72,9 @@ def explain(destination: Any, value: Any = _NO_VALUE, /) -> Explanation:
     names = labels(expression.leaves) + targets
     names += [f"temporary {number}" for number in range(len(plan.temporaries))]
     temporary_bytes = sum(node.layout.nbytes for node in plan.temporaries)
-    lines = [f"{', '.join(targets)} = {expression!r}"]
-    for number, step in enumerate(plan.steps, 1):
-        written = ", ".join(names[slot] for slot in step.writes)
-        computed = ", ".join(node.kind for node in step.nodes) or f"copy of {names[step.reads[0]]}"
-        threads = step.routine.threads
-        spread = f", on {threads} threads" if step.device == CPU and threads > 1 else ""
-        lines.append(f"step {number}: {step.impl.name} writes {written}")
-        lines.append(f"  computes: {computed}")
-        lines.append(f"  how: {step.routine.summary}{spread}")
-        lines.append(f"  why: {step.reason}")
-    notes = zip(names, expression.leaves, strict=False)
-    lines += [f"note: {name} {leaf.origin.cause}" for name, leaf in notes if leaf.origin]
-    lines += [f"note: {refusal.message}" for refusal in plan.refusals]
-    lines.append(f"temporaries: {temporary_bytes:,} bytes")
-    return Explanation(tuple(plan.steps), temporary_bytes, "\n".join(lines))
+    named = zip(names, expression.leaves, strict=False)
+    notes = [f"note: {name} {leaf.origin.cause}" for name, leaf in named if leaf.origin]
+    notes += [f"note: {refusal.message}" for refusal in plan.refusals]
+    notes.append(f"temporaries: {temporary_bytes:,} bytes")
+    assignment = f"{', '.join(targets)} = {expression!r}"
+    return Explanation(tuple(plan.steps), temporary_bytes, assignment, notes, names)

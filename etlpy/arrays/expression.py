@@ -110,6 +110,14 @@ class Expr(Methods):
     def __repr__(self) -> str:
         return printing.as_formula(self.node, labels(self.leaves))
 
+    def _repr_svg_(self) -> str | None:
+        """Jupyter's picture of the DAG. A tensor or a number has none, and shows its value."""
+        from etlpy.pictures.graphs import draw_expression
+
+        if not self.node.operands or self.is_known_scalar:
+            return None
+        return draw_expression(self.node, labels(self.leaves))
+
     def _part(self, node: Node) -> Any:
         if node.slot is not None and not node.operands:
             leaf = self.leaves[node.slot]

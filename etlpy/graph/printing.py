@@ -39,7 +39,7 @@ def as_formula(root: Node, labels: Sequence[str]) -> str:
             arguments = []
             for operand in node.operands:
                 arguments.append(show(operand, 0))
-            return f"{node.operation.name}({', '.join(arguments + _settings(node))})", _ATOM
+            return f"{node.operation.name}({', '.join(arguments + settings_of(node))})", _ATOM
         if len(node.operands) == 1:
             return symbol + show(node.operands[0], _PRECEDENCE["prefix"]), _PRECEDENCE["prefix"]
         rank = _PRECEDENCE[symbol]
@@ -63,7 +63,7 @@ def as_tree(root: Node, labels: Sequence[str]) -> str:
         if node.operands and uses[node] > 1:
             numbers[node] = len(numbers) + 1
             branch += f"#{numbers[node]} "
-        lines.append(f"{branch}{_title(node, labels)}  {_type(node)}")
+        lines.append(f"{branch}{_title(node, labels)}  {type_of(node)}")
         for position, operand in enumerate(reversed(node.operands)):
             corner, rule = ("|-- ", "|   ") if position else ("`-- ", "    ")
             stack.append((operand, indent + corner, indent + rule))
@@ -76,7 +76,7 @@ def as_dot(root: Node, labels: Sequence[str]) -> str:
     for node, number in numbers.items():
         title = _title(node, labels).replace("&", "&amp;").replace("\\", "\\\\").replace('"', '\\"')
         shape = "box" if node.operands else "ellipse"
-        lines.append(f'n{number} [label="{title}\\n{_type(node)}", shape={shape}];')
+        lines.append(f'n{number} [label="{title}\\n{type_of(node)}", shape={shape}];')
         lines.extend(f"n{numbers[operand]} -> n{number};" for operand in node.operands)
     return "digraph expression {\n  ordering=in;\n  " + "\n  ".join(lines) + "\n}\n"
 
@@ -87,7 +87,7 @@ def _label(node: Node, labels: Sequence[str]) -> str:
     return label if label.isprintable() else repr(label)
 
 
-def _settings(node: Node) -> list[str]:
+def settings_of(node: Node) -> list[str]:
     if node.operation.symbol:
         return []
     if "suffix" in node.keywords:
@@ -100,10 +100,10 @@ def _settings(node: Node) -> list[str]:
 
 
 def _title(node: Node, labels: Sequence[str]) -> str:
-    return " ".join([node.kind, *(_settings(node) if node.operands else [_label(node, labels)])])
+    return " ".join([node.kind, *(settings_of(node) if node.operands else [_label(node, labels)])])
 
 
-def _type(node: Node) -> str:
+def type_of(node: Node) -> str:
     if node.operation is SCALAR:
         return str(node.dtype)
     return f"{node.dtype}[{', '.join(map(str, node.shape))}]"
