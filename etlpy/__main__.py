@@ -3,6 +3,8 @@
 import argparse
 from importlib.metadata import distributions
 
+import numpy as np
+
 import etlpy
 from etlpy import driver
 from etlpy.codegen import cache
@@ -10,7 +12,8 @@ from etlpy.targets.cpu import host
 
 _PACKAGES = (
     *("numpy", "numba", "scipy", "ml_dtypes"),
-    *("numba-cuda", "nvmath-python", "nvidia-cudnn-frontend"),
+    *("numba-cuda", "nvmath-python", "nvidia-cublas", "nvidia-cufft", "nvidia-cusolver"),
+    *("nvidia-cudnn-cu13", "nvidia-cudnn-frontend"),
 )
 _FEATURES = ("avx2", "fma", "f16c", "avx512f", "avx512bw", "neon", "sve")
 
@@ -26,11 +29,13 @@ def facts() -> dict[str, str]:
     processor, kernels = host.processor(), cache.kernels_in(cache.directory())
     features = " ".join(filter(processor.features.__contains__, _FEATURES))
     versions = {name: [each.version for each in distributions(name=name)] for name in _PACKAGES}
+    blas = np.show_config("dicts")["Build Dependencies"]["blas"]
     size = sum(path.stat().st_size for path in kernels)
     return {
         "etlpy": etlpy.__version__,
         "CPU": f"{processor.name}, {8 * processor.vector_bytes}-bit vectors: {features}",
         "threads": str(etlpy.get_num_threads()),
+        "BLAS": f"{blas['name']} {blas['version']}",
         "GPU": describe_gpu(),
         "libraries": ", ".join(f"{name} {found[0]}" for name, found in versions.items() if found),
         "absent": ", ".join(name for name, found in versions.items() if not found) or "none",

@@ -38,3 +38,18 @@ def test_the_command_describes_the_cache_and_clears_only_kernels(tmp_path):
     assert all(each in report for each in ("threads    3", f"numpy {np.__version__}", "1 kernels"))
     assert "0 kernels" in run("--clear-cache")
     assert os.listdir(tmp_path) == ["notes.txt"]
+
+
+def test_a_profile_reaches_into_fused_functions_and_recordings():
+    @etl.fuse
+    def relax(u):
+        u += 0.5 * np.tanh(u)
+
+    x = etl.ones(8)
+    with etl.record() as step:
+        x *= 2
+    with etl.profile() as profile:
+        relax(np.ones(100_000))
+        step()
+    assert len(profile.lines) == 2
+    assert ": u += 0.5 * np.tanh(u)" in str(profile) and ": step()" in str(profile)
