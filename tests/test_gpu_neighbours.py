@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import assert_same, sample
+from support import assert_same, impls_of, sample
+from test_docs import CODE_BLOCK, ROOT
 
 import etlpy as etl
 
@@ -129,14 +130,78 @@ def test_work_on_a_pytorch_stream_runs_in_its_order(_run, torch, busy):
     assert (ours + 1).min() == 9
 
 
-@twice
-def test_products_run_on_the_chosen_stream(_run, torch, busy):
-    side, x = torch.cuda.Stream(), etl.zeros((512, 512), "float32", device="cuda")
+# The library, a function of one operand, and the shape and the dtype of that.
+LIBRARY_CALLS = {
+    "product": ("cublas", lambda x: x @ x, (256, 256), "float32"),
+    "convolution": ("cudnn", lambda x: etl.ml.convolution_forward(x, x), (8, 8, 8, 8), "float32"),
+    "attention": ("cudnn", lambda x: etl.attention(x, x, x), (2, 64, 64), "float16"),
+    "bias": ("cudnn", lambda x: etl.bias_add(x, x[0]), (64, 64), "float32"),
+    "pooling": ("cudnn", lambda x: etl.max_pool_2d(x, 2), (64, 64), "float32"),
+    "softmax": ("cudnn", etl.softmax, (64, 64), "float32"),
+    "transform": ("cufft", lambda x: etl.ifft_2d(x).real, (64, 64), "float32"),
+    "inverse": ("cusolver", etl.inv, (150, 150), "float64"),
+    "inverses": ("cusolver", etl.inv, (16, 8, 8), "float64"),
+    "determinant": ("cusolver", etl.determinant, (1, 8, 8), "float64"),
+}
+
+
+@pytest.mark.parametrize("name", LIBRARY_CALLS)
+def test_a_library_runs_on_the_chosen_stream(name, torch, busy, rng):
+    """On any other stream it would read its operand before PyTorch has written it."""
+    library, function, shape, dtype = LIBRARY_CALLS[name]
+    arrays = rng.standard_normal((3, *shape)).astype(dtype)
+    sources = torch.from_numpy(arrays).cuda()
+    theirs = torch.zeros_like(sources[0])
+    e = etl.formula(etl.selected(function(etl.asarray(theirs)), library))
+    assert library in impls_of(e)
+    result = torch.zeros(e.shape, dtype=theirs.dtype, device="cuda")
+    ours = etl.asarray(result)
+    torch.cuda.synchronize()
+    # The first round loads the kernels, which can outlast the busy stream.
+    for array, source in zip(arrays, sources, strict=True):
+        side = torch.cuda.Stream()
+        with torch.cuda.stream(side), etl.stream(side):
+            busy(side.cuda_stream)
+            theirs.copy_(source)
+            ours[...] = e
+            actual = result.cpu().numpy()
+        expected = np.array(function(etl.array(array, "float64")))
+        tolerance = 1e-2 if dtype == "float16" else 1e-4
+        np.testing.assert_allclose(actual, expected, atol=tolerance * abs(expected).max())
+
+
+def test_assignments_and_uploads_do_not_wait_but_synchronize_does(torch, busy):
+    side, x = torch.cuda.Stream(), etl.zeros(1000, device="cuda")
     with etl.stream(side):
-        busy(side.cuda_stream)
-        x += 1
-        product = (x @ x).eval()
-    assert product.min() == 512
+        # The first round loads the kernel and allocates, and either may wait.
+        for _ in range(2):
+            for _ in range(5):
+                busy(side.cuda_stream)
+            x += etl.ones(1000)
+            was_done = side.query()
+            etl.synchronize()
+            assert side.query()
+    assert not was_done
+    assert x.min() == 2
+
+
+def test_a_sum_gives_the_same_bits_in_every_run(rng):
+    x = etl.array(rng.standard_normal((2050, 4099), "float32"), device="cuda")
+    for axis in None, 0, 1:
+        assert len({x.sum(axis).numpy().tobytes() for _ in range(10)}) == 1
+
+
+def test_the_manuals_examples_of_sharing(torch, cupy):
+    blocks = CODE_BLOCK.findall((ROOT / "docs/gpu.md").read_text("utf-8"))
+    sharing, streams = (source for language, source in blocks if language == "py")
+    names = {"etl": etl, "torch": torch, "cupy": cupy}
+    exec(sharing, names)
+    x, y = names["x"].cpu(), names["y"].cpu()
+    assert torch.equal(y, x.relu() * 2)
+    np.testing.assert_allclose(names["z"].get(), y.double().softmax(-1), rtol=1e-5)
+    exec(streams, names)
+    torch.cuda.synchronize()
+    np.testing.assert_allclose(names["total"].item(), (x + 1).double().exp().sum(), rtol=1e-5)
 
 
 @twice

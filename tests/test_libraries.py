@@ -3,16 +3,20 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import ml_dtypes
 import numpy as np
 import pytest
+from scipy import special
 from simulated_gpu import simulated_gpu
 from support import assert_same, channels_last, impls_of, sample, samples, tensors
+from test_pooling import spread, windows
 
 import etlpy as etl
 from etlpy import ml
 from etlpy.targets.cuda.libraries.loading import Library
 
 HALVES = ["float16", "bfloat16"]
+FLOATS = [*HALVES, "float32", "float64"]
 LAPACK_DTYPES = ["float32", "float64", "complex64", "complex128"]
 
 on_gpu = partial(tensors, device="cuda")
@@ -156,6 +160,137 @@ def test_cublas_reads_bfloat16_in_place_and_sums_in_float32(real_gpu):
     assert_same(product, a.astype("float32") @ b.astype("float32"))
 
 
+@pytest.mark.parametrize("arrange", [np.asarray, channels_last])
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (ml.convolution_forward, (64, 64, 3, 3)),
+        (ml.convolution_backward, (64, 64, 3, 3)),
+        (ml.convolution_backward_filter, (8, 64, 14, 14)),
+    ],
+)
+def test_a_convolution_of_bfloat16_is_never_rounded_to_it(function, shape, arrange, real_gpu):
+    arrays = arrange(normal((8, 64, 16, 16), "bfloat16")), arrange(normal(shape, "bfloat16", 1))
+    expected = np.array(function(*(each.astype("float64") for each in arrays)))
+    result = forced(function(*map(etl.asarray, arrays)), "cudnn")
+    assert result.dtype == "float32"
+    assert_near(result, expected, 2**7)
+
+
+def test_cudnn_adds_a_bias_into_the_bias(real_gpu):
+    a, b = samples(9, 9)
+    x, bias = on_gpu(a, b)
+    bias[...] = forced(etl.bias_add(x, bias), "cudnn")
+    assert_same(bias, a + b)
+
+
+# The shape, then the window, the stride and the padding.
+POOLINGS = [
+    ((2, 3, 8, 10), (2, 2), (2, 2), (0, 0)),
+    ((2, 3, 11, 9), (3, 2), (2, 1), (1, 1)),
+    ((9, 13), (2, 3), (3, 4), (0, 2)),
+    ((2, 3, 2, 5, 6), (3, 3), (1, 1), (1, 1)),
+    ((2, 3, 5, 6, 7), (2, 3, 2), (1, 2, 3), (1, 0, 1)),
+    ((4, 6, 8), (2, 2, 2), (2, 2, 2), (0, 0, 0)),
+]
+
+
+def pooled(name, geometry, *arrays):
+    function = getattr(etl, f"{name}_{len(geometry[0])}d")
+    return forced(function(*on_gpu(*arrays), *geometry), "cudnn")
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("case", POOLINGS, ids=str)
+def test_pooling(case, dtype, real_gpu):
+    shape, *geometry = case
+    a = normal(shape, dtype)
+    wide = a.astype(float)
+    peaks, cells = windows(wide, *geometry, -np.inf).max(-1), windows(wide, *geometry, 0)
+    assert_same(pooled("max_pool", geometry, a), peaks.astype(dtype))
+    assert_near(pooled("avg_pool", geometry, a), cells.mean(-1), 4)
+    error = normal(peaks.shape, dtype, 1)
+    shares = error.astype(float)[..., None] / cells.shape[-1]
+    gradient = pooled("avg_pool_upsample", geometry, a, cells.mean(-1).astype(dtype), error)
+    assert_near(gradient, spread(wide, shares, *geometry), 4)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("case", POOLINGS[1::3], ids=str)
+def test_in_a_maximum_nan_wins_and_padding_never_does(case, dtype, real_gpu, rng):
+    shape, *geometry = case
+    lowest = float(ml_dtypes.finfo(dtype).min)
+    a = rng.choice([-np.inf, lowest, -3, np.inf, np.nan], shape, p=[0.8, 0.08, 0.04, 0.04, 0.04])
+    expected = windows(a, *geometry, -np.inf).max(-1)
+    assert len(np.unique(expected)) == 5
+    assert_same(pooled("max_pool", geometry, a.astype(dtype)), expected.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, "int8"])
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [
+        ((7,), -1),
+        ((5, 3001), 1),
+        ((70_000, 3), -1),
+        ((3, 10, 7), 1),
+        ((6, 4), 0),
+        ((3, 4, 5), (1, 2)),
+    ],
+)
+def test_softmax(shape, axis, dtype, real_gpu):
+    a = (100 + 3 * normal(shape, "float32")).astype(dtype)
+    for name in "softmax", "log_softmax":
+        expected = getattr(special, name)(a.astype(float), axis)
+        result = forced(getattr(etl, name)(*on_gpu(a), axis), "cudnn")
+        assert_near(result, expected, 2 if dtype in HALVES else 64)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("function", [etl.softmax, etl.log_softmax])
+def test_a_softmax_treats_nan_and_infinities_as_etlpys_kernel_does(function, axis, real_gpu):
+    rows = [[0, np.nan, 1], [np.nan, 0, 1], [0, -np.inf, -np.inf], [-np.inf] * 3, [1, np.inf, 2]]
+    a = np.moveaxis(np.array(rows, "float32"), 1, axis)
+    result = forced(function(*on_gpu(a), axis), "cudnn")
+    np.testing.assert_allclose(result, np.array(function(a, axis)), atol=1e-6)
+
+
+def pooled_and_normalised(x):
+    return etl.stable_softmax(etl.avg_pool_2d(etl.max_pool_2d(x.mT * 2, 2), 2, 1)) + 1
+
+
+def test_cudnn_pools_and_normalises_between_kernels_and_in_place(real_gpu):
+    a = normal((2, 3, 8, 8), "float64")
+    (x,) = on_gpu(a)
+    with etl.select(pool="cudnn", softmax="cudnn"):
+        assert_near(
+            pooled_and_normalised(x), np.array(etl.selected(pooled_and_normalised(a), "vec")), 16
+        )
+        x[...] = etl.softmax(x)
+    assert_near(x, special.softmax(a, -1), 16)
+
+
+def test_a_library_takes_a_composite_whole_and_only_when_forced():
+    def kinds(e):
+        steps = etl.explain(e).steps
+        return [node.kind for step in steps if step.impl == "cudnn" for node in step.nodes]
+
+    with simulated_gpu(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Library, "obstacle", lambda library: None)
+        x = etl.empty((2, 3, 8, 8), "float32", device="cuda")
+        e, pools = pooled_and_normalised(x), ["max_pool_2d_expr", "avg_pool_2d_expr"]
+        assert kinds(e) == []
+        assert kinds(etl.selected(e, "cudnn")) == [*pools, "stable_softmax_expr"]
+        with etl.select(pool="cudnn"):
+            assert kinds(e) == pools
+        with etl.select(softmax="cudnn"):
+            assert kinds(e) == ["stable_softmax_expr"]
+        # These two share the start of their definitions.
+        one_of_two = etl.selected(etl.softmax(x), "cudnn") + etl.log_softmax(x)
+        assert kinds(one_of_two) == ["softmax_expr"]
+        assert "note" not in str(etl.explain(one_of_two))
+
+
 def split_heads(x):
     return x.reshape(2, 70, 3, 16).transpose(0, 2, 1, 3)
 
@@ -241,6 +376,12 @@ def test_the_libraries_are_used_from_many_threads(real_gpu):
         (lambda x, _: etl.attention(x, x, x), (8, 6), "float16", "multiple of 8"),
         (lambda x, y: etl.attention(x, x, x, mask=y > 0), (8, 8), "float16", "no mask"),
         (lambda x, _: etl.attention(x, x, x, scale=-1), (8, 8), "float16", "positive"),
+        (lambda x, _: etl.max_pool_2d(x, 2), (4, 4), "int32", "not int32"),
+        (lambda x, _: etl.avg_pool_2d(x, 2, 1, 2), (4, 4), "float32", "less than the window"),
+        (lambda x, _: etl.avg_pool_2d(x, 1), (65536, 1, 1), "float32", "65,535 images"),
+        (lambda x, y: ml.max_pool_backward(x, y, y, 1), (4, 4), "float32", "max_pool_upsample"),
+        (lambda x, _: etl.softmax(x, (0, 2)), (2, 3, 4), "float32", "adjacent"),
+        (lambda x, _: etl.softmax(x), (0, 3), "float32", "from 1 to"),
     ],
 )
 def test_what_cudnn_cannot_do_is_explained(function, shape, dtype, reason, gpu):
@@ -276,7 +417,9 @@ def test_a_library_that_fails_to_load_says_why_and_what_to_install(real_gpu):
 def test_a_recording_repeats_library_calls(last, real_gpu):
     def program(x, y):
         images = etl.selected(ml.convolution_forward(x, x, padding=1), "cudnn")
-        attended = etl.selected(etl.attention(x, x, x), "cudnn")
+        attended = etl.selected(
+            etl.attention(x, x, etl.softmax(etl.max_pool_2d(x, 3, 1, 1))), "cudnn"
+        )
         y[...] = abs(last(images[..., :2, :2].astype("float32") + attended[..., :2, :2]))
 
     x, y, expected = on_gpu(normal((2, 2, 8, 8), "float16"), *np.zeros((2, 2, 2, 2, 2)))

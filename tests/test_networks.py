@@ -1,5 +1,6 @@
 """The example networks learn, and the pretrained ones give PyTorch's logits."""
 
+import json
 import subprocess
 import sys
 from contextlib import suppress
@@ -14,6 +15,9 @@ pytest.importorskip("sklearn", reason="needs the examples extra")
 pytest.importorskip("huggingface_hub", reason="needs the examples extra")
 pytest.importorskip("safetensors", reason="needs the examples extra")
 pytest.importorskip("tokenizers", reason="needs the examples extra")
+
+import huggingface_hub
+import tokenizers
 
 from examples.networks import digits, gpt2, pretrained, resnet, training
 
@@ -33,6 +37,19 @@ def torch():
     return pytest.importorskip("torch")
 
 
+@pytest.fixture(scope="module")
+def hub():
+    """If one request fails, only the hub's cache is used, since a download would keep retrying."""
+    with pytest.MonkeyPatch.context() as patch:
+        try:
+            url = huggingface_hub.hf_hub_url(resnet.WEIGHTS, "config.json")
+            huggingface_hub.get_session().head(url, timeout=10)
+        # The errors are those of whichever HTTP client this version has.
+        except Exception:
+            patch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+        yield
+
+
 def downloaded(factory, repository, *names):
     """A folder of the model's files. The tests that need it are skipped without the hub."""
     folder = factory.mktemp("model")
@@ -45,12 +62,12 @@ def downloaded(factory, repository, *names):
 
 
 @pytest.fixture(scope="module")
-def resnet_folder(tmp_path_factory):
+def resnet_folder(hub, tmp_path_factory):
     return downloaded(tmp_path_factory, resnet.WEIGHTS)
 
 
 @pytest.fixture(scope="module")
-def gpt2_folder(tmp_path_factory):
+def gpt2_folder(hub, tmp_path_factory):
     return downloaded(tmp_path_factory, gpt2.WEIGHTS, "tokenizer.json")
 
 
@@ -152,6 +169,23 @@ def test_resnet_takes_a_batch_of_any_size(device, resnet_folder, torch, rng):
     check_resnet(resnet_folder, device, rng.standard_normal((2, 37, 19, 3), np.float32), torch)
 
 
+def test_resnet_runs_on_the_gpu_without_the_hub(real_gpu, tmp_path, torch, capsys):
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    weights = reference_resnet(torch).state_dict()
+    for name, each in weights.items():
+        # Fresh norms do nothing, or even silence their block.
+        if each.ndim == 1:
+            each.uniform_(*(0.5, 1.5) if name.endswith(("weight", "var")) else (-0.2, 0.2))
+    save_file(weights, tmp_path / "model.safetensors")
+    settings = {"input_size": [3, 224, 224], "crop_pct": 0.95, "mean": 0.5, "std": 0.25}
+    (tmp_path / "config.json").write_text(json.dumps({"pretrained_cfg": settings}))
+    check_resnet(tmp_path, "cuda", resnet.prepared(resnet.read_picture(), tmp_path), torch)
+    resnet.main(["--device", "cuda", "--weights", str(tmp_path), "--labels", str(tmp_path)])
+    assert capsys.readouterr().out.count("class") == 5
+
+
 def test_resnet_classifies_a_file(resnet_folder, tmp_path, capsys):
     """With no names to be had, the classes go by number."""
     from sklearn.datasets import load_sample_image
@@ -198,6 +232,18 @@ def test_a_gpt2_of_another_size_fills_its_cache(device, tmp_path, torch):
     config = transformers.GPT2Config(**sizes, initializer_range=0.5)
     transformers.GPT2LMHeadModel(config).save_pretrained(tmp_path)
     check_gpt2(tmp_path, device, [3, 1, 4, 1, 5], torch)
+
+
+def test_gpt2_runs_on_the_gpu_without_the_hub(real_gpu, tmp_path, torch, capsys):
+    transformers = pytest.importorskip("transformers")
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(n_layer=6)
+    transformers.GPT2LMHeadModel(config).save_pretrained(tmp_path)
+    words = tokenizers.models.WordLevel({f"w{n}": n for n in range(config.vocab_size)}, "w0")
+    tokenizers.Tokenizer(words).save(str(tmp_path / "tokenizer.json"))
+    check_gpt2(tmp_path, "cuda", [3, 1, 4, 1, 5], torch)
+    gpt2.main(["w7", "--tokens", "8", "--device", "cuda", "--weights", str(tmp_path)])
+    assert capsys.readouterr().out.count("w") == 9
 
 
 def test_a_growing_sequence_stops_compiling(real_device, gpt2_folder):

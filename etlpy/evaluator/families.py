@@ -29,7 +29,9 @@ from etlpy.targets.cuda.libraries import attention as cudnn_attention
 from etlpy.targets.cuda.libraries import bias as cudnn_bias
 from etlpy.targets.cuda.libraries import convolution as cudnn_convolution
 from etlpy.targets.cuda.libraries import fourier as cufft
+from etlpy.targets.cuda.libraries import pooling as cudnn_pooling
 from etlpy.targets.cuda.libraries import products as cublas
+from etlpy.targets.cuda.libraries import softmax as cudnn_softmax
 from etlpy.targets.cuda.libraries import solvers as cusolver
 from etlpy.targets.cuda.libraries.binding import Binding
 from etlpy.targets.cuda.libraries.loading import needs_dtype
@@ -54,6 +56,8 @@ class Candidate:
     """For a library's product: the dtype in which it takes the factors instead."""
     bind: Callable[[Node, Sequence[Layout]], Binding] | None = None
     """In place of `lower`, for a library that takes the node's result and operands whole."""
+    takes_composites: bool = False
+    """Whether `obstacle` and `bind` get a composite, in place of the nodes of its definition."""
 
 
 def _needs_blas_dtype(node: Node) -> str | None:
@@ -154,14 +158,30 @@ FAMILIES: dict[str, tuple[Candidate, ...]] = {
     ),
     "transpose": _MAPS,
     "sum": _ROWS,
-    "softmax": _ROWS,
+    "softmax": (
+        *_ROWS,
+        Candidate(
+            Impl.CUDNN,
+            obstacle=cudnn_softmax.obstacle,
+            bind=cudnn_softmax.bind,
+            takes_composites=True,
+        ),
+    ),
     "gemm": _PRODUCTS,
     "dot": _PRODUCTS,
     "outer": _PRODUCTS,
     "conv": _CONVOLUTIONS,
     "conv_multi": _CONVOLUTIONS,
     "conv4": _CONVOLUTIONS,
-    "pool": _own(cuda_windows.lower, cpu_windows.lower, fuses=True),
+    "pool": (
+        *_own(cuda_windows.lower, cpu_windows.lower, fuses=True),
+        Candidate(
+            Impl.CUDNN,
+            obstacle=cudnn_pooling.obstacle,
+            bind=cudnn_pooling.bind,
+            takes_composites=True,
+        ),
+    ),
     "embedding": _own(cuda_scatters.lower, cpu_scatters.lower, fuses=False),
     "scatter": (
         Candidate(Impl.CUDA, cuda_inversion.lower),

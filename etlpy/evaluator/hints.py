@@ -21,8 +21,10 @@ class Hints:
     """Each `selected` with the nodes beneath it, the innermost first."""
     flags: set[str] = field(default_factory=set)
     product_memos: list[int] = field(default_factory=list)
-    composites: dict[Node, str] = field(default_factory=dict)
-    """For each node in the definition of a composite, the family of that."""
+    definitions: dict[Node, Node] = field(default_factory=dict)
+    """For the result of each definition, the composite that it replaced."""
+    composites: dict[Node, Node] = field(default_factory=dict)
+    """The same for the contractions in definitions, and for all nodes of one that has a family."""
 
 
 def strip_hints(root: Node) -> tuple[Node, Hints]:
@@ -35,9 +37,11 @@ def strip_hints(root: Node) -> tuple[Node, Hints]:
         assert node.operation.expand is not None and node.slot is not None
         body = node.operation.expand(operands, node.parameters, zero)
         own = set(walk(body)) - set(walk(*operands))
-        if node.operation.family != "elementwise":
-            computed = (each for each in own if each.operation.formula or each.operation.fold)
-            hints.composites.update(dict.fromkeys(computed, node.operation.family))
+        composite = hints.definitions.setdefault(body, node.with_operands(operands, None))
+        computed = (each for each in own if each.operation.formula or each.operation.fold)
+        if node.operation.family == "elementwise":
+            computed = (each for each in computed if each.operation.nests)
+        hints.composites.update(dict.fromkeys(computed, composite))
         if any(each.operation.has_memo for each in own):
             hints.product_memos.append(node.slot)
         return body

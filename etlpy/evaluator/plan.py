@@ -110,9 +110,7 @@ def plan_for(
     tensors = [node.layout for node in nodes if node.operation is TENSOR]
     homes = {layout.device for layout in tensors + [target.layout for target in targets]}
     selector = Selector(settings, hints, homes)
-    choices = {
-        node: selector.choose(node, node.operation.family) for node in nodes if node.operands
-    }
+    root, choices = selector.choose_all(root)
     values = _values(split_long_reductions(root, choices) if root.reduction_depth else root)
 
     def choose_copy(node: Node) -> Choice:

@@ -24,12 +24,10 @@ from etlpy.targets.cuda.libraries.binding import (
     copied,
     is_usable,
 )
-from etlpy.targets.cuda.libraries.loading import AMPERE, MOST_ELEMENTS, needs_dtype
+from etlpy.targets.cuda.libraries.loading import AMPERE, MOST_BLOCKS, MOST_ELEMENTS, needs_dtype
 
 # What every GPU since Ampere takes.
 _FEATURE_STEP, _MOST_FEATURES = 8, 128
-# A block of the grid is numbered by its batch and its head, in 16 bits each.
-_MOST_HEADS = 65535
 # cuDNN builds a kernel for each shape. Decoding has few queries, and a new length at every step.
 _LEAST_QUERIES, _LEAST_SCORES = 16, 1 << 16
 
@@ -46,7 +44,7 @@ def obstacle(node: Node) -> str | None:
     if keys < 2 or not node.size:
         return "it needs a query and two keys"
     largest = prod(batch) * max(queries, keys) * max(features, channels)
-    if largest > MOST_ELEMENTS or max(prod(batch[:-1]), prod(batch[-1:])) > _MOST_HEADS:
+    if largest > MOST_ELEMENTS or max(prod(batch[:-1]), prod(batch[-1:])) > MOST_BLOCKS:
         return "the batch is too large"
     if not 0 < _scale(node) < inf:
         return "the scale must be positive"
@@ -107,4 +105,4 @@ def _runner(tensors: tuple[graphs.Tensor, ...], dtype: DType, causal: bool, scal
         settings = {"generate_stats": False, "attn_scale": scale, "use_causal_mask": causal}
         return graph.sdpa(q=q, k=k, v=v, **settings)[0]
 
-    return graphs.runner(attend, tensors, dtype)
+    return graphs.runner(attend, tensors, (dtype, dtype))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
 from etlpy import thresholds
 from etlpy.codegen.work import Runner
+from etlpy.errors import DeviceError
 from etlpy.graph.affine import combine, flattened, variable
 from etlpy.graph.dtypes import FLOAT32, DType
 from etlpy.graph.geometry import Geometry
@@ -62,6 +64,19 @@ def is_slower(node: Node) -> str | None:
 
 
 def bind(node: Node, layouts: Sequence[Layout], tf32: bool = False) -> Binding:
+    """Factors of bfloat16 stay so if an engine makes float32 of them, and are otherwise widened."""
+    if not has_bfloat16_factors(node):
+        return _bind(node, layouts, node.dtype, tf32)
+    # Only building an engine shows whether there is one.
+    with suppress(DeviceError):
+        narrow = _bind(node, layouts, node.operands[0].dtype, may_round=False)
+        narrow.routine.load()
+        return narrow
+    # TF32 holds every bfloat16 exactly.
+    return _bind(node, layouts, node.dtype, may_round=True)
+
+
+def _bind(node: Node, layouts: Sequence[Layout], factors: DType, may_round: bool) -> Binding:
     """All three arrays are channels-last if the images are, and otherwise channels-first."""
     geometry, chosen = node.keywords["geometry"], _pass_of(node)
     assert chosen is not None
@@ -75,22 +90,23 @@ def bind(node: Node, layouts: Sequence[Layout], tf32: bool = False) -> Binding:
         packed(views[1], views[1].dtype, _order(views[1], chosen.roles[1], each))
         for each in (False, True)
     )
-    channels_last = first.copy is not None and last.copy is None
+    # The engines that mix dtypes have no other format.
+    is_mixed = factors != node.dtype
+    channels_last = is_mixed or (first.copy is not None and last.copy is None)
 
     arguments, tensors = [], []
-    for view, role in zip(views, chosen.roles, strict=True):
-        arguments.append(packed(view, node.dtype, _order(view, role, channels_last)))
+    for view, role, dtype in zip(views, chosen.roles, (node.dtype, factors, factors), strict=True):
+        arguments.append(packed(view, dtype, _order(view, role, channels_last)))
         leading = (prod(extents[letter] for letter in letters) for letters in role)
         tensors.append(_tensor((*leading, *view.shape[-2:]), channels_last))
     parts = extents[_PARTS] if chosen.name == _KERNEL_GRADIENT else 1
     (count, *rest), strides = tensors[0]
     tensors[0] = graphs.Tensor((count // parts, *rest), strides)
-    # TF32 holds every bfloat16 exactly.
-    may_round = tf32 or has_bfloat16_factors(node)
     taps = tensors[0 if chosen.name == _KERNEL_GRADIENT else 2].shape[2:]
-    refused = _refused_notes(node.dtype, taps, may_round)
-    load = partial(_runner, chosen, tuple(tensors), node.dtype, parts, refused)
-    return bound(f"cuDNN's {chosen.name}", arguments, load)
+    # Widened factors are better than bits that vary between runs.
+    refused = _refused_notes(factors, taps, may_round) + ("NONDETERMINISTIC",) * is_mixed
+    load = partial(_runner, chosen, tuple(tensors), (node.dtype, factors), parts, refused)
+    return bound(f"cuDNN's {chosen.name}" + f" of {factors}" * is_mixed, arguments, load)
 
 
 def _refused_notes(dtype: DType, taps: Shape, may_round: bool) -> tuple[str, ...]:
@@ -167,7 +183,7 @@ def _tensor(shape: Shape, channels_last: bool) -> graphs.Tensor:
 def _runner(
     chosen: _Pass,
     tensors: tuple[graphs.Tensor, ...],
-    dtype: DType,
+    dtypes: tuple[DType, DType],
     parts: int,
     refused: tuple[str, ...],
 ) -> Runner:
@@ -176,12 +192,12 @@ def _runner(
         return getattr(graph, chosen.name)(first, second, **settings)
 
     bars_engine = chosen.name == _KERNEL_GRADIENT and _WINOGRAD[0] in refused
-    run = graphs.runner(convolve, tensors, dtype, refused, [_UNMARKED_WINOGRAD] * bars_engine)
+    run = graphs.runner(convolve, tensors, dtypes, refused, [_UNMARKED_WINOGRAD] * bars_engine)
     if parts == 1:
         return run
     # The parts are only ever added up, so the first takes the whole batch and the others are 0.
     size = prod(tensors[0].shape)
-    clear = touches.filler(Layout.packed((parts * size,), dtype, CUDA), 0)
+    clear = touches.filler(Layout.packed((parts * size,), dtypes[0], CUDA), 0)
 
     def run_as_first_part(addresses: Sequence[int]) -> None:
         clear(addresses[0])

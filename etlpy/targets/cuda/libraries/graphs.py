@@ -39,18 +39,18 @@ CUDNN = Library("cuDNN's frontend", _connect)
 def runner(
     operation: Callable[..., Any],
     tensors: Sequence[Tensor],
-    dtype: DType,
+    dtypes: tuple[DType, DType],
     refused: Sequence[str] = (),
     barred: Sequence[str] = (),
 ) -> Runner:
-    """Builds `operation(graph, *operands)`. `tensors` are the result, then the operands.
+    """Builds `operation(graph, *operands)`. `tensors` and `dtypes` start with the result's.
 
     cuDNN's heuristics choose among the engines with no `refused` numerical note and no `barred`
     name. Timing the engines instead would let the bits vary between runs.
     """
     refused = [*refused, "REDUCED_PRECISION_REDUCTION"]
     with CUDNN as (api, handle):
-        build = partial(_build, api, handle, operation, tensors, dtype, barred)
+        build = partial(_build, api, handle, operation, tensors, dtypes, barred)
         try:
             graph = build([*refused, "NONDETERMINISTIC"])
         except api.cudnnGraphNotSupportedError:
@@ -70,11 +70,12 @@ def _build(
     handle: Any,
     operation: Callable[..., Any],
     tensors: Sequence[Tensor],
-    dtype: DType,
+    dtypes: tuple[DType, DType],
     barred: Sequence[str],
     refused: list[str],
 ) -> Any:
-    stored, computed = getattr(api.data_type, _DATA_TYPES[dtype.name]), api.data_type.FLOAT
+    written, stored = (getattr(api.data_type, _DATA_TYPES[each.name]) for each in dtypes)
+    computed = api.data_type.FLOAT
     graph = api.pygraph(
         io_data_type=stored,
         intermediate_data_type=computed,
@@ -86,7 +87,7 @@ def _build(
         for number, (shape, strides) in enumerate(tensors[1:], 2)
     ]
     result = operation(graph, *operands)
-    result.set_output(True).set_data_type(stored).set_uid(1)
+    result.set_output(True).set_data_type(written).set_uid(1)
     result.set_dim(list(tensors[0].shape)).set_stride(list(tensors[0].strides))
     graph.validate()
     graph.build_operation_graph()

@@ -13,6 +13,8 @@ from etlpy.graph.node import Node
 from etlpy.memory.pool import Block, pool_on
 
 MOST_ELEMENTS = 2**31 - 1
+# The later axes of a grid, which cuDNN gives to images, channels and heads, count in 16 bits.
+MOST_BLOCKS = 2**16 - 1
 # The first GPUs with bfloat16, and with cuDNN's attention.
 AMPERE = (8, 0)
 

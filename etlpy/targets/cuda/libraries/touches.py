@@ -23,6 +23,12 @@ def copier(target: Layout, source: Layout) -> Runner:
     return maps.lower(Work(_COPY, (target,), (source,), (0, 1))).load()
 
 
+def mapper(operation: Operation, layout: Layout) -> Runner:
+    """Applies an operation of one operand. Takes the target's address, then the source's."""
+    program = Program((Instruction(operation, (0,), (layout.dtype,) * 2, ()),), (1,))
+    return maps.lower(Work(program, (layout,), (layout,), (0, 1))).load()
+
+
 def filler(target: Layout, number: float) -> Callable[[int], object]:
     """Sets every element to `number`."""
     copy = copier(target, _constant(number, target))
