@@ -9,15 +9,22 @@ import re
 from contextlib import closing
 from importlib.util import find_spec
 from itertools import groupby
+from math import inf
+from operator import attrgetter, itemgetter
 from pathlib import Path
+from time import monotonic
 
 from tqdm import tqdm
 
 from bench import chart, machine, race, report
 from bench.case import Case
 from bench.cases import SUITES, compile_cases, limit_cases, timed_cases
+from bench.generated.cases import generate
 from bench.peers import PEERS
 from bench.results import Run
+
+SAVE_SECONDS = 5
+HEADING = attrgetter("heading")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -25,34 +32,57 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     add = parser.add_argument
     suites = "; ".join(f"{name} ({', '.join(groups)})" for name, groups in SUITES.items())
-    filters = f"a regex on 'group name shape dtype', or a suite: {suites}"
+    filters = f"a regex on 'group name shape dtype', 'generated', or a suite: {suites}"
     add("filter", nargs="?", default="", type=re.compile, help=filters)
     add("--quick", action="store_true", help="every fifth case of each group, in fewer rounds")
     add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--threads", type=int, choices=range(1, cores + 1), default=cores, metavar="N")
-    peers = f"some of {','.join(PEERS)}, or '' for etlpy alone"
-    add("--peers", type=re.compile("[^,]+").findall, default=list(PEERS), help=peers)
+    add("--seconds", type=float, default=inf, help="after which no more cases are started")
+    add("--seed", type=int, default=0, metavar="N", help="of the generated cases")
+    add("--count", type=int, default=400, metavar="N", help="the default reaches every operation")
+    add("--only", type=int, nargs="+", metavar="N", help="the numbers of some generated cases")
+    peers = f"some of {','.join(PEERS)}, or '' for none; generated cases omit torch.compile"
+    add("--peers", type=re.compile("[^,]+").findall, help=peers)
     add("--output", type=Path, default=Path(__file__).parent / "results", metavar="DIR")
     arguments = parser.parse_args()
+    arguments.generated = arguments.filter.pattern == "generated"
+    if arguments.peers is None:
+        arguments.peers = set(PEERS) - ({"torch.compile"} if arguments.generated else set())
     if unknown := set(arguments.peers) - set(PEERS):
         parser.error(f"no peer named {', '.join(unknown)}; choose from {', '.join(PEERS)}")
     return arguments
 
 
 def choose(cases: list[Case], pattern: re.Pattern[str], quick: bool) -> list[Case]:
-    """The matching cases, by group. Those held to the copy come first, just after it is timed."""
+    """The matching cases, with the groups interleaved so that a run cut short covers them all."""
     suite = SUITES.get(pattern.pattern, ())
-    matching = [c for c in cases if c.group in suite or pattern.search(f"{c.group} {c.name}")]
-    matching.sort(key=lambda case: (case.group != "bandwidth", case.group))
-    groups = groupby(matching, key=lambda case: case.group)
-    return [case for _, group in groups for case in list(group)[:: 5 if quick else 1]]
+    matching = [c for c in cases if c.heading in suite or pattern.search(f"{c.heading} {c.name}")]
+    placed = []
+    for _, group in groupby(sorted(matching, key=HEADING), key=HEADING):
+        kept = list(group)[:: 5 if quick else 1]
+        placed += [(number / len(kept), case) for number, case in enumerate(kept)]
+    return [case for _, case in sorted(placed, key=itemgetter(0))]
+
+
+def save(run: Run, names: list[str], stem: Path) -> str:
+    report.write_json(run, stem.with_suffix(".json"))
+    text = report.markdown(run, names)
+    stem.with_suffix(".md").write_text(text + "\n")
+    return text
 
 
 def main() -> int:
     arguments = parse_arguments()
     device, threads, quick = arguments.device, arguments.threads, arguments.quick
-    cases = choose(timed_cases(device), arguments.filter, quick)
-    limits = limit_cases(device, cases) if arguments.peers else []  # the peers set them
+    deadline = monotonic() + arguments.seconds
+    if arguments.generated:
+        numbers = arguments.only or range(arguments.count)
+        cases = [generate(arguments.seed, number, device) for number in numbers]
+    else:
+        cases = choose(timed_cases(device), arguments.filter, quick)
+    # The peers set the limits. On the CPU no generated case is held to them.
+    has_limits = arguments.peers and (device == "cuda" or not arguments.generated)
+    limits = limit_cases(device, cases) if has_limits else []
     cases = limits + cases
     new_expressions = choose(compile_cases(), arguments.filter, quick)
     if not cases and not new_expressions:
@@ -62,29 +92,36 @@ def main() -> int:
     installed = [name for name in names if name == "etlpy" or find_spec(PEERS[name].module)]
 
     machine.configure(device, threads)
-    run = Run(device, machine.describe(device, threads), machine.cache_bytes())
+    run = Run(device, machine.describe(device, threads), machine.cache_bytes(), seed=arguments.seed)
     arguments.output.mkdir(parents=True, exist_ok=True)
-    stem = arguments.output / device
+    stem = arguments.output / (f"generated-{device}" if arguments.generated else device)
     if new_expressions:
         try:
             run.cold, run.warm = race.first_calls(device, new_expressions)
         except Exception as error:
             run.compile_failure = race.describe(error)
-    report.write_json(run, stem.with_suffix(".json"))
+    saved = -inf
     if "torch.compile" in installed and len(cases) > threads > 2:
         list(tqdm(race.precompile(device, cases, threads), "torch.compile", len(cases)))
-    with closing(race.Race(installed, device, rounds=3 if quick else 5)) as contest:
+    with closing(
+        race.Race(
+            installed, device, rounds=3 if quick or arguments.generated or device == "cuda" else 5
+        )
+    ) as contest:
         for case in (progress := tqdm(cases, mininterval=1)):
-            progress.set_description(case.group, refresh=False)
+            if monotonic() > deadline:
+                break
+            progress.set_description(case.heading, refresh=False)
             if case.group == "bandwidth" and device == "cpu" and limits:
                 # On a shared host the bandwidth drifts within minutes.
                 run.learn_limit(contest.run(limits[-1]))
             run.add(contest.run(case))
-            report.write_json(run, stem.with_suffix(".json"))
+            if monotonic() > saved + SAVE_SECONDS:
+                save(run, names, stem)
+                saved = monotonic()
 
-    text = report.markdown(run, names)
-    print(text)
-    stem.with_suffix(".md").write_text(text + "\n")
+    print(save(run, names, stem))
+    print(f"\nRan {len(run.results)} of {len(cases)} cases.")
     chart.write(run, stem.with_suffix(".png"))
     return int(any(name == "etlpy" for name, _, _ in run.failures))
 

@@ -7,9 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from math import prod
+from operator import iadd
 from typing import Any
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 Array = Any  # of whichever library is being timed
 Formula = Callable[..., Array]
@@ -26,10 +28,63 @@ class Unsupported(Exception):
     """A peer cannot express a case."""
 
 
+def is_inexact(dtype: Any) -> bool:
+    return np.dtype(dtype).kind in "fc" or np.dtype(dtype) == bfloat16
+
+
+@dataclass(frozen=True)
+class Operand:
+    """An array that is a view, in some `layout`, of one that is stored in row-major order."""
+
+    shape: Shape
+    dtype: str
+    layout: str = "C"
+    interval: tuple[float, float] | None = None  # of its values, if they are uniform
+    special: str | None = None  # what some of them are: "denormal" or "NaN"
+
+    @property
+    def stored_shape(self) -> Shape:
+        if self.layout == "strided":
+            return (*self.shape[:-1], 2 * self.shape[-1])
+        others = {"Fortran": self.shape[::-1], "misaligned": (prod(self.shape) + 1,)}
+        return others.get(self.layout, self.shape)
+
+    def view(self, stored: Array) -> Array:
+        match self.layout:
+            case "Fortran":
+                return stored.swapaxes(0, -1)  # there are at most three axes
+            case "strided":
+                return stored[..., ::2]
+            case "reversed":
+                return stored[..., ::-1]
+            case "misaligned":
+                return stored[1:].reshape(self.shape)
+        return stored
+
+
+@dataclass(frozen=True)
+class Source:
+    """A generated formula, as text. If it has a parameter `y`, the text is added to that."""
+
+    number: int
+    text: str
+    parameters: tuple[str, ...]
+    operation: str
+    layout: str
+
+    @property
+    def __name__(self) -> str:
+        return f"#{self.number} {'y += ' * ('y' in self.parameters)}{self.text.replace('xp.', '')};"
+
+    def compile(self) -> Formula:
+        body = f"iadd(y, {self.text})" if "y" in self.parameters else self.text
+        return eval(f"lambda xp, {', '.join(self.parameters)}: {body}", {"iadd": iadd})
+
+
 @dataclass(frozen=True)
 class Case:
     group: str
-    formula: Formula
+    formula: Formula | Source
     operand_shapes: tuple[Shape, ...]
     shape: Shape
     dtype: str
@@ -43,17 +98,43 @@ class Case:
     memory_format: str | None = None  # of the four-dimensional arrays, if they are images
     derive: Callable[..., list[np.ndarray]] | None = None  # meaningful operands from random ones
     unread: int = 0  # elements of the operands that the result does not depend on
+    listed_under: str | None = None  # in the report and the targets, if not under its group
+    # The rest are for generated cases.
+    described: tuple[Operand, ...] = ()
+    order: str = "C"  # the destination's layout
+    interface: str = "assign"  # or "eval", "compound", "record" or "fuse"
+    calls: int = 0  # that NumPy makes
+
+    @property
+    def heading(self) -> str:
+        return self.listed_under or self.group
+
+    @property
+    def is_generated(self) -> bool:
+        return isinstance(self.formula, Source)
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return self.described or tuple(Operand(shape, self.dtype) for shape in self.operand_shapes)
+
+    @property
+    def size(self) -> int:
+        return max(map(prod, (self.shape, *self.operand_shapes)))
 
     @property
     def name(self) -> str:
         shapes = dict.fromkeys("x".join(map(str, shape)) for shape in self.operand_shapes)
         settings = (f"{name}={value}".replace(" ", "") for name, value in self.settings.items())
         words = self.formula.__name__, ",".join(shapes), *settings, self.memory_format, self.dtype
+        if self.is_generated:
+            words += self.formula.layout, self.operands[self.in_place].special, self.interface
         return " ".join(filter(None, words))
 
     @property
     def compute(self) -> Formula:
         """The formula with its settings."""
+        if self.is_generated:
+            return self.formula.compile()
         return partial(self.formula, **self.settings) if self.settings else self.formula
 
     def channels_last(self, shape: Shape) -> bool:
@@ -67,7 +148,8 @@ class Case:
     @property
     def traffic(self) -> int:
         """The fewest bytes that can be moved: each operand read once, the result written once."""
-        read = (sum(map(prod, self.operand_shapes)) - self.unread) * np.dtype(self.dtype).itemsize
+        read = sum(prod(each.shape) * np.dtype(each.dtype).itemsize for each in self.operands)
+        read -= self.unread * np.dtype(self.dtype).itemsize
         return read + self.outputs * prod(self.shape) * np.dtype(self.result_dtype).itemsize
 
 

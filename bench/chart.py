@@ -18,10 +18,10 @@ Rows = dict[str, list[tuple[float, str]]]  # by formula: the speedup and style o
 def panels_of(run: Run) -> dict[str, Rows]:
     panels: dict[str, Rows] = {group: {} for group in SUBJECTS}
     for result in run.results:
-        if speedup := result.speedup():
+        if (speedup := result.speedup()) and not result.case.is_generated:
             case = result.case
             kind = case.dtype if case.dtype in STYLES else "integer"
-            panels[case.group].setdefault(case.formula.__name__, []).append((speedup, kind))
+            panels[case.heading].setdefault(case.formula.__name__, []).append((speedup, kind))
     return {SUBJECTS[group].replace("`", ""): rows for group, rows in panels.items() if rows}
 
 

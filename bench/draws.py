@@ -102,7 +102,7 @@ SPELLINGS: dict[str, Callable[..., Call]] = {
 }
 
 
-def prepare(name: str, device: str, case: Case) -> None:
+def prepare(name: str, device: str, case: Case) -> tuple[None, None]:
     peer = worker.load(name, device)
     y, x = (peer.upload(np.ones(case.shape, case.dtype)) for _ in range(2))
     is_own = name == "etlpy"
@@ -114,6 +114,7 @@ def prepare(name: str, device: str, case: Case) -> None:
         ):
             raise WrongResult(f"{seen:.4f} of the draws are at most {value}, not {share:.4f}")
     worker.job = worker.Job(peer, call)
+    return None, None
 
 
 def main() -> int:

@@ -1,25 +1,59 @@
 """NumPy's verdict on a result, from the same formula in higher precision."""
 
+from functools import partial
 from importlib import import_module
 from math import prod, sqrt
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
+from ml_dtypes import finfo
 
-from bench.case import TO_NHWC, Case
+from bench.case import TO_NHWC, Case, Formula, is_inexact
 from bench.cases import LIBRARY
+from bench.generated.templates import SUMS
 from bench.layers import in_numpy, vocabulary
 from bench.namespace import namespace
 from bench.operands import random_operands
 
 WIDER = {"float16": "float32", "float32": "float64", "float64": "longdouble"}
+NUMPY = namespace(np, **vocabulary(in_numpy))
+EXCERPT, TAIL = 2**15, 256
+# In a generated expression, a last bit can tip a comparison or a floor.
+OUTLIER_SHARE = 0.01
 
 
 class WrongResult(Exception):
     """A result is not NumPy's."""
 
 
+def in_double(function: Formula, *arguments: Any, **settings: Any) -> np.ndarray:
+    """What NumPy's `function` gives, without the rounding of its sums."""
+    given = np.asarray(function(*arguments, **settings))
+    if not is_inexact(given.dtype):
+        return given
+    wide = (
+        each.astype(np.result_type(each, "float64")) if isinstance(each, np.ndarray) else each
+        for each in arguments
+    )
+    return np.asarray(function(*wide, **settings)).astype(given.dtype)
+
+
+def expected_of_generated(case: Case, calls: int) -> np.ndarray:
+    """Each operation keeps its dtype, on which its meaning may depend."""
+    sums = {name: partial(in_double, getattr(NUMPY, name)) for name in SUMS}
+    xp = SimpleNamespace(**vars(NUMPY) | sums)
+    arrays = [each.view(x) for each, x in zip(case.operands, random_operands(case), strict=True)]
+    with np.errstate(all="ignore"):
+        for _ in range(calls if case.in_place else 1):
+            result = case.compute(xp, *arrays)
+    return np.asarray(result)
+
+
 def expected_result(case: Case, calls: int) -> np.ndarray:
     """The first output, with its axes in the order that they have in memory."""
+    if case.is_generated:
+        return expected_of_generated(case, calls)
     # Widening would take longer than the benchmark for these, and an argmax depends on rounding.
     as_given = case.group in ("bandwidth", "limit", "batched", "product") or case.gives == "int64"
     # LAPACK has no wider type.
@@ -28,34 +62,63 @@ def expected_result(case: Case, calls: int) -> np.ndarray:
         operand.astype(dtype, copy=False) if operand.dtype == case.dtype else operand  # or indices
         for operand in random_operands(case)
     ]
-    xp = namespace(np, **vocabulary(in_numpy))
-    if case.group in LIBRARY:
-        xp = import_module("bench.spellings")
+    xp = import_module("bench.spellings") if case.group in LIBRARY else NUMPY
     for _ in range(calls if case.in_place else 1):
         results = case.compute(xp, *arrays)
         arrays[: case.outputs] = results if case.outputs > 1 else [results]
     return arrays[0].transpose(TO_NHWC) if case.channels_last(case.shape) else np.asarray(arrays[0])
 
 
-def check(case: Case, result: np.ndarray, calls: int, pairwise: bool = True) -> None:
-    """Raise unless `result` is right after so many `calls` on fresh operands.
+def excerpt(array: np.ndarray) -> np.ndarray:
+    """Elements from all over an array and from its end, few enough to send to another process."""
+    if array.size <= EXCERPT:
+        return array.ravel()
+    places = np.random.default_rng(0).integers(array.size, size=EXCERPT)
+    places[:TAIL] = np.arange(array.size - TAIL, array.size)
+    return array[np.unravel_index(places, array.shape)]
 
-    A library that does not promise `pairwise` sums is allowed the error of adding in order.
-    """
-    expected = expected_result(case, calls)
-    if (result.shape, result.dtype.name) != (expected.shape, case.result_dtype):
+
+def errors_of(result: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """In ULP of the result's dtype. Any difference in integers, infinities or NaN is infinite."""
+    if not is_inexact(result.dtype):
+        return np.where(result == expected, 0, np.float32("inf"))
+    expected = expected.astype(np.result_type(expected, "float32"), copy=False)
+    with np.errstate(all="ignore"):
+        size = np.abs(expected)
+        # A value that cancels to nearly zero keeps the error of a typical one.
+        finite = np.isfinite(size)
+        typical = size.sum(where=finite, dtype="float64") / max(1, finite.sum())
+        scale = size + size.dtype.type(max(typical, float(finfo(result.dtype).smallest_normal)))
+        errors = np.abs(result - expected) / scale / float(finfo(result.dtype).eps)
+        same = (result == expected) | (np.isnan(result) & np.isnan(expected))
+    return np.where(same, 0, np.nan_to_num(errors, nan=np.inf))
+
+
+def check_form(case: Case, result: np.ndarray) -> None:
+    shape = case.shape
+    if case.channels_last(shape):
+        shape = tuple(shape[axis] for axis in TO_NHWC)
+    if (result.shape, result.dtype.name) != (shape, case.result_dtype):
         raise WrongResult(f"{result.dtype} {result.shape}, not {case.result_dtype} {case.shape}")
-    if not result.flags.c_contiguous:
+    if not result.flags.c_contiguous and not case.is_generated:
         raise WrongResult("not row-major")
-    if result.dtype.kind not in "fc":
-        if wrong := np.count_nonzero(result != expected):
-            raise WrongResult(f"{wrong} of {result.size} integers differ")
-        return
+
+
+def check_values(case: Case, result: np.ndarray, expected: np.ndarray, pairwise: bool) -> None:
+    """A library that does not promise `pairwise` sums is allowed the error of adding in order."""
     first = case.operand_shapes[0]
-    terms = first[-1] if case.group == "rowwise" else prod(first) // result.size
-    allowed = case.ulps + (0 if pairwise else 4 * sqrt(terms))
-    # A value that cancels to nearly zero keeps the error of a typical one.
-    size = np.abs(expected, dtype=np.promote_types(expected.real.dtype, "float32"))
-    error = (np.abs(result - expected) / (size + size.mean())).max()
-    if not (ulps := float(error) / float(np.finfo(result.dtype).eps)) <= allowed:  # NaN fails too
-        raise WrongResult(f"off by {ulps:.3g} ULP, where {allowed:.0f} are allowed")
+    terms = first[-1] if case.group == "rowwise" else prod(first) // prod(case.shape)
+    allowed = case.ulps + (0 if pairwise or case.is_generated else 4 * sqrt(terms))
+    errors = errors_of(result, expected)
+    outliers = round(OUTLIER_SHARE * result.size) if case.calls > 1 else 0
+    if (wrong := np.count_nonzero(errors > allowed)) > outliers:
+        raise WrongResult(
+            f"{wrong} of {result.size} are off by up to {errors.max():.3g} ULP, "
+            f"where {allowed:.0f} are allowed"
+        )
+
+
+def check(case: Case, result: np.ndarray, calls: int, pairwise: bool = True) -> None:
+    """Raise unless all of `result` is right after so many `calls` on fresh operands."""
+    check_form(case, result)
+    check_values(case, result, expected_result(case, calls), pairwise)

@@ -7,16 +7,20 @@ the harness costs every peer the same two Python calls.
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 from bench import shortcuts, tracing
-from bench.case import Array, Case, Shape, Unsupported
+from bench.case import Array, Case, Operand, Shape, Unsupported
 from bench.cases import LAYERS, LIBRARY, images
 from bench.layers import in_numpy, vocabulary
 from bench.namespace import namespace, torch_namespace, writing_into
+from bench.oracle import NUMPY
 from bench.shortcuts import Shortcuts
 
 Call = Callable[[], Array]
@@ -43,6 +47,9 @@ class Peer:
         """The same memory with its axes permuted."""
         return array.transpose(*axes)
 
+    def lay_out(self, stored: Array, operand: Operand) -> Array:
+        return operand.view(stored)
+
     def poison(self, destination: Array, value: float) -> None:
         destination.fill(value)
 
@@ -66,14 +73,19 @@ class Etlpy(Peer):
         return etl.array(array, device="cuda") if self.device == "cuda" else etl.asarray(array)
 
     def download(self, result: Array) -> np.ndarray:
-        return np.asarray(result) if isinstance(result, bool) else result.numpy()
+        return result.numpy() if isinstance(result, self.library.Expr) else np.asarray(result)
 
     def adopt_destination(self, blank: np.ndarray) -> Array:
         return self.library.empty(blank.shape, dtype=blank.dtype, device=self.device)
 
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
-        formula, arguments = case.compute, (self.library, *operands)
-        assign_all, destinations = self.library.assign, tuple(operands[: case.outputs])
+        etl, formula = self.library, case.compute
+        arguments = (self.namespace(case), *operands)
+        assign_all, destinations = etl.assign, tuple(operands[: case.outputs])
+
+        def evaluate() -> Array:
+            value = formula(*arguments)
+            return value.eval() if type(value) is etl.Expr else value
 
         def assign() -> Array:
             y[...] = formula(*arguments)
@@ -83,19 +95,42 @@ class Etlpy(Peer):
             assign_all(destinations, formula(*arguments))
             return y
 
-        if case.outputs > 1:
-            return update
         # A reduction to a scalar is computed at once, so users never assign it. Nor a utility.
-        return assign if case.shape and case.group != "utility" else lambda: formula(*arguments)
+        is_assigned = case.shape and case.group != "utility" and case.interface != "compound"
+        call = assign if is_assigned else lambda: formula(*arguments)
+        if case.interface == "fuse":
+            fused, arrays = etl.fuse(partial(formula, NUMPY)), [x.numpy() for x in operands]
+            return lambda: fused(*arrays)
+        if case.interface == "record":
+            with etl.record() as step:
+                result = call()
+            return lambda: (step(), result)[1]
+        return update if case.outputs > 1 else evaluate if case.interface == "eval" else call
+
+    def namespace(self, case: Case) -> Any:
+        """The package, with the names that only NumPy's own functions reach."""
+        lazy = import_module("etlpy.arrays.dispatch").LAZY_FUNCTIONS
+        names = {function.__name__: own for function, own in lazy.items()}
+        stored = self.library.Expr.eval if case.interface == "eval" else lambda view: view
+        return SimpleNamespace(**names | vars(self.library), stored=stored)
 
     def wait(self, result: Array) -> None:
         if self.device == "cuda":
             self.library.synchronize()
 
     def temporary_bytes(self, case: Case, y: Array, operands: list[Array]) -> int | None:
-        if not case.shape or case.outputs > 1:
+        if not case.shape or case.outputs > 1 or case.is_generated:
             return None
-        return self.library.explain(y, case.compute(self.library, *operands)).temporary_bytes
+        return self.library.explain(
+            y, case.compute(self.namespace(case), *operands)
+        ).temporary_bytes
+
+
+def is_one_ufunc(case: Case) -> bool:
+    """Whether a generated case is a call that can write to a destination, and is given one."""
+    if case.calls != 1 or case.interface not in ("assign", "record"):
+        return False
+    return isinstance(getattr(NUMPY, case.formula.operation, None), np.ufunc)
 
 
 def eager(case: Case, xp: Any, y: Array, operands: list[Array], known: Shortcuts) -> Call:
@@ -104,7 +139,7 @@ def eager(case: Case, xp: Any, y: Array, operands: list[Array], known: Shortcuts
         return lambda: shortcut(*operands)
     if case.outputs > 1:
         raise Unsupported  # a dozen passes over memory are no rival to one
-    if case.group == "lone" and case.shape:
+    if is_one_ufunc(case) or (case.group == "lone" and case.shape):
         xp = writing_into(xp, y)
     formula, arguments = case.compute, (xp, *operands)
     if case.group == "strided":  # a result left transposed would have skipped the work
@@ -121,6 +156,8 @@ class Numpy(Peer):
             raise Unsupported  # it has no pooling or convolution of its own
         if case.group in LIBRARY:
             return eager(case, import_module("bench.spellings"), y, operands, {})
+        if case.is_generated:
+            return eager(case, NUMPY, y, operands, {})
         threads = len(os.sched_getaffinity(0))
         pool = ThreadPoolExecutor(threads)
 
@@ -140,11 +177,11 @@ class Numexpr(Peer):
         known_dtype = case.dtype in ("int32", "int64", "float32", "float64")
         if case.flops or case.group in LAYERS or not known_dtype:
             raise Unsupported
-        term = tracing.trace(case.formula, operands)
+        term = tracing.trace(case.compute, operands)
         # Scalars are arguments: written into the text they would promote float32 to float64.
-        values = [np.asarray(value, case.dtype) for value in term.values.values()]
-        kind = self.library.necompiler.getType(operands[0])
-        program = self.library.NumExpr(term.text, [(name, kind) for name in term.values])
+        values = [np.asarray(x, getattr(x, "dtype", case.dtype)) for x in term.values.values()]
+        kinds = map(self.library.necompiler.getType, values)
+        program = self.library.NumExpr(term.text, list(zip(term.values, kinds, strict=True)))
         return lambda: program(*values, out=y, ex_uses_vml=self.library.use_vml)
 
 
@@ -161,9 +198,13 @@ class Torch(Peer):
         self.inference.__enter__()  # for the life of the process
 
     def upload(self, array: np.ndarray) -> Array:
+        if array.dtype == bfloat16:
+            return self.upload(array.view("int16")).view(self.library.bfloat16)
         return self.library.from_numpy(array).to(self.device)
 
     def download(self, result: Array) -> np.ndarray:
+        if result.dtype == self.library.bfloat16:
+            return self.download(result.view(self.library.int16)).view(bfloat16)
         return result.cpu().numpy()
 
     def view(self, array: Array, axes: Shape) -> Array:
@@ -181,7 +222,8 @@ class Torch(Peer):
 
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
         torch = self.library
-        xp = torch_namespace(torch, y, relu=torch.relu_, copy=y.copy_, **vocabulary(self.layers))
+        in_place = {} if case.is_generated else {"out": y, "relu": torch.relu_, "copy": y.copy_}
+        xp = torch_namespace(torch, **{"relu": torch.relu} | in_place, **vocabulary(self.layers))
         known = shortcuts.of_torch(torch, self.device)
         return eager(case, xp, y, self.as_saved(case, operands), known)
 
@@ -197,7 +239,8 @@ class TorchCompile(Torch):
         layout = torch.channels_last if case.channels_last(case.shape) else torch.contiguous_format
 
         def compute(*tensors: Array) -> Array:
-            return formula(xp, *tensors).contiguous(memory_format=layout)
+            result = formula(xp, *tensors)
+            return result if case.is_generated else result.contiguous(memory_format=layout)
 
         def update(*tensors: Array) -> Array:
             values = formula(xp, *tensors) if case.outputs > 1 else [formula(xp, *tensors)]
@@ -232,15 +275,26 @@ class Jax(Peer):
         """There are no views, so the layers are told where the channels are."""
         return array
 
+    def lay_out(self, stored: Array, operand: Operand) -> Array:
+        """The compiled function takes the views."""
+        return stored
+
     def poison(self, destination: Array, value: float) -> None:
         """Results are new arrays."""
 
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
         jax = self.library
         layers = import_module("bench.layers.in_jax").Layers(case.memory_format == "NHWC")
-        xp = namespace(jax.numpy, relu=jax.nn.relu, sigmoid=jax.nn.sigmoid, **vocabulary(layers))
+        native = {name: getattr(jax.nn, name) for name in ("relu", "sigmoid", "softplus")}
+        xp = namespace(jax.numpy, stored=jax.numpy.copy, **native, **vocabulary(layers))
+        formula, destination = case.compute, Operand(case.shape, case.result_dtype, case.order)
+
+        def compute(*stored: Array) -> Array:
+            views = map(Operand.view, case.operands, stored)
+            return destination.view(formula(xp, *views))  # a transpose is its own inverse
+
         donated = range(case.outputs) if case.in_place else ()
-        compiled = jax.jit(lambda *arrays: case.compute(xp, *arrays), donate_argnums=donated)
+        compiled = jax.jit(compute, donate_argnums=donated)
 
         def update() -> Array:
             operands[0] = compiled(*operands)
@@ -271,7 +325,9 @@ class Cupy(Peer):
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
         if case.memory_format or case.group in ("layer", "attention"):
             raise Unsupported  # of the layers, it has only the products
-        return eager(case, namespace(self.library, y), y, operands, {})
+        erf = import_module("cupyx.scipy.special").erf
+        xp = namespace(self.library, None if case.is_generated else y, erf=erf)
+        return eager(case, xp, y, operands, {})
 
     def wait(self, result: Array) -> None:
         self.library.cuda.runtime.deviceSynchronize()
@@ -279,15 +335,15 @@ class Cupy(Peer):
 
 class CupyFuse(Cupy):
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
-        if case.group not in ("bandwidth", "tiny", "transcendental", "dtypes"):
+        if case.group not in ("bandwidth", "tiny", "transcendental", "dtypes", "generated"):
             raise Unsupported  # it is made for element-wise work
-        xp = namespace(self.library)
+        xp, formula = namespace(self.library), case.compute
 
         def compute(*arrays: Array) -> Array:
-            return case.formula(xp, *arrays)
+            return formula(xp, *arrays)
 
         def overwrite(*arrays: Array) -> None:
-            arrays[0][...] = case.formula(xp, *arrays)
+            arrays[0][...] = formula(xp, *arrays)
 
         fused = self.library.fuse(kernel_name="fused")(overwrite if case.in_place else compute)
 

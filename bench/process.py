@@ -43,6 +43,9 @@ class Process:
         finally:
             self.send(signal.SIGSTOP)
 
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self.collect(self.submit(function, *arguments))
+
     def send(self, number: int) -> None:
         with suppress(ProcessLookupError):
             os.kill(self.pid, number)

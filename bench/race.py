@@ -11,13 +11,17 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from math import inf
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from bench import worker
 from bench.case import MEMORY_FORMATS, Case, Unsupported
+from bench.oracle import check_values
 from bench.process import Process, process_pool
 from bench.results import FirstCall, Outcome, Result
 
+QUICK_SAMPLE_SECONDS = 0.001  # for generated cases, which are many
 ENOUGH_SECONDS = 0.5  # a peer whose calls have taken this long sits out the remaining rounds
+OUTCLASSED = 3  # times the fastest peer's time
 FATAL_CUDA_ERROR = re.compile("illegal|misaligned|launch.fail", re.IGNORECASE)
 
 
@@ -35,10 +39,18 @@ def with_best_peers(own: Result, heats: list[Result]) -> Result:
     return Result(own.case, outcomes)
 
 
+def contenders(result: Result, names: list[str]) -> list[str]:
+    """etlpy, and the peers that may yet prove to be the fastest."""
+    seconds = result.seconds
+    limit = OUTCLASSED * seconds.get(result.rival, inf)
+    return [name for name in names if name == "etlpy" or seconds.get(name, inf) <= limit]
+
+
 class Race:
     def __init__(self, names: list[str], device: str, rounds: int) -> None:
         self.device, self.rounds = device, rounds
-        self.processes = {name: Process() for name in names}
+        self.processes = {name: Process() for name in (*names, "oracle")}
+        self.names = names
         self.heats: dict[str, Result] = {}  # of images, by name: each serves both formats
 
     def run(self, case: Case) -> Result:
@@ -51,26 +63,43 @@ class Race:
                 self.heats[twin.name] = self.heat(twin)
         return with_best_peers(self.heats[case.name], [self.heats[twin.name] for twin in twins])
 
-    def heat(self, case: Case, prepare: Callable[..., int | None] = worker.prepare) -> Result:
+    def heat(self, case: Case, prepare: Callable[..., Any] = worker.prepare) -> Result:
         # etlpy takes no part in setting the limits that it is held to.
-        names = [name for name in self.processes if (name, case.group) != ("etlpy", "limit")]
+        names = [name for name in self.names if (name, case.group) != ("etlpy", "limit")]
         outcomes = {name: Outcome() for name in names}
-        preparing = {
-            name: self.processes[name].submit(prepare, name, self.device, case) for name in names
-        }
-        ready = []
-        for name, future in preparing.items():
-            with self.surviving(name, outcomes[name]):
-                outcomes[name].temporary_bytes = self.processes[name].collect(future)
-                ready.append(name)
+        ready = self.prepare(case, prepare, outcomes)
+        least = QUICK_SAMPLE_SECONDS if case.is_generated else worker.SAMPLE_SECONDS
         for _ in range(self.rounds):
             for name in ready:
                 process, outcome = self.processes[name], outcomes[name]
                 if not outcome.failure and sum(outcome.samples) < ENOUGH_SECONDS:
                     with self.surviving(name, outcome):
-                        outcome.samples.append(process.collect(process.submit(worker.sample)))
+                        outcome.samples.append(process.call(worker.sample, least))
+            if case.is_generated:
+                ready = contenders(Result(case, outcomes), ready)
             ready.reverse()
         return Result(case, outcomes)
+
+    def prepare(
+        self, case: Case, prepare: Callable[..., Any], outcomes: dict[str, Outcome]
+    ) -> list[str]:
+        """Those peers that have bound the case and got it right."""
+        processes, expected, ready = self.processes, None, []
+        futures = {
+            name: processes[name].submit(prepare, name, self.device, case) for name in outcomes
+        }
+        if prepare is worker.prepare and worker.has_referee(self.device, case):
+            with self.surviving("oracle", verdict := Outcome()):
+                expected = processes["oracle"].call(worker.referee, self.device, case)
+            if verdict.failure:
+                outcomes["oracle"] = verdict
+        for name, future in futures.items():
+            with self.surviving(name, outcomes[name]):
+                shown, outcomes[name].temporary_bytes = processes[name].collect(future)
+                if expected is not None:
+                    check_values(case, shown, expected, pairwise=name == "etlpy")
+                ready.append(name)
+        return ready
 
     @contextmanager
     def surviving(self, name: str, outcome: Outcome) -> Iterator[None]:
@@ -106,4 +135,4 @@ def first_calls(device: str, cases: list[Case]) -> Iterator[list[FirstCall]]:
     with TemporaryDirectory() as cache:
         for _ in range(2):
             with closing(Process(ETLPY_CACHE_DIR=cache)) as process:
-                yield process.collect(process.submit(worker.first_calls, device, cases))
+                yield process.call(worker.first_calls, device, cases)

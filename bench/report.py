@@ -6,10 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from bench.cases import SUBJECTS
+from bench.generated import summary
 from bench.results import Result, Run
 from bench.targets import judge, rules
 
 ABSENT = "-"
+WORST_SHOWN = 25
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -32,12 +34,26 @@ def row(result: Result, names: list[str]) -> list[str]:
     ]
 
 
+def generated_sections(run: Run, results: list[Result]) -> list[str]:
+    header, *rows = summary.means(results)
+    taken = (f"{name} {sum(name in r.seconds for r in results)}" for name in results[0].outcomes)
+    parts = [f"Of {len(results)} cases, each library got so many right: {', '.join(taken)}."]
+    for title, is_large in (("from 4k elements", True), ("below 4k elements", False)):
+        lines = summary.ranking([r for r in results if (r.case.size >= 4096) == is_large])
+        shown = list(lines)[: WORST_SHOWN if is_large else WORST_SHOWN // 5]
+        parts += [f"## The worst {title}", "\n".join(shown)]
+    rerun = f"`python -m bench generated --seed {run.seed} --device {run.device} --only N`"
+    return [*parts, f"{rerun} reruns case #N.", "## Geometric means", table(header, rows)]
+
+
 def markdown(run: Run, names: list[str]) -> str:
     parts = [", ".join(f"{name} {value}" for name, value in run.machine.items())]
     for group, subject in ({"limit": "The machine's limits"} | SUBJECTS).items():
-        if rows := [row(result, names) for result in run.results if result.case.group == group]:
+        if rows := [row(result, names) for result in run.results if result.case.heading == group]:
             header = ["µs a call", *names, "against the fastest", "of limit"]
             parts += [f"## {subject}", table(header, rows)]
+    if generated := [result for result in run.results if result.case.is_generated]:
+        parts += generated_sections(run, generated)
     if run.bandwidth:
         peaks = (f"{flops / 1e9:,.0f} GFLOP/s in {name}" for name, flops in run.peak_flops.items())
         limits = ", ".join([f"a copy at {run.bandwidth / 1e9:,.1f} GB/s", *peaks])
@@ -53,7 +69,7 @@ def markdown(run: Run, names: list[str]) -> str:
     answers = {True: "met", False: "**not met**", None: ABSENT}
     if rows := [[v.subject, v.figure, v.target, answers[v.met]] for v in judge(run)]:
         parts += ["## Targets", table(["Cases", "Measured", "Target", "Verdict"], rows)]
-        parts += [rules(run)] if run.device == "cpu" else []
+        parts += [rules(run)] if run.device == "cpu" and not generated else []
     return "\n\n".join(parts)
 
 

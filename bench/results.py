@@ -66,6 +66,7 @@ class Run:
     cold: list[FirstCall] = field(default_factory=list)  # with an empty kernel cache
     warm: list[FirstCall] = field(default_factory=list)  # in a second process
     compile_failure: str | None = None
+    seed: int | None = None  # of the generated cases
 
     def add(self, result: Result) -> None:
         """Keep `result`, and either learn a limit from it or hold it to the limits learnt."""
@@ -93,5 +94,6 @@ class Run:
             (name, result.case.name, outcome.failure)
             for result in self.results
             for name, outcome in result.outcomes.items()
-            if outcome.failure
+            # A peer that fails on a generated case only lacks its operations or NumPy's rules.
+            if outcome.failure and (name in ("etlpy", "oracle") or not result.case.is_generated)
         ] + ([("etlpy", "compiling", self.compile_failure)] if self.compile_failure else [])

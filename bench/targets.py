@@ -1,10 +1,12 @@
 """The speed targets, and whether a run meets them."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from statistics import geometric_mean, median
 
+from bench.case import Case
 from bench.cases import SUBJECTS, SUITES
 from bench.results import Result, Run
 
@@ -55,12 +57,16 @@ def mean_speedup(results: list[Result], least: float, credit: bool = False) -> F
 
 
 def worst_speedup(
-    results: list[Result], least: float, peer: str | None = None, credit: bool = False
+    results: list[Result],
+    least: float,
+    peer: str | None = None,
+    credit: bool = False,
+    grace: float = GRACE_SECONDS,
 ) -> Finding:
     speedups = known(result.speedup(peer) for result in results)
     counted = credited(results, speedups, least) if credit else speedups
     misses = sum(
-        speedup < least and result.seconds["etlpy"] * (1 - speedup) > GRACE_SECONDS
+        speedup < least and result.seconds["etlpy"] * (1 - speedup) > grace
         for result, speedup in zip(results, counted, strict=True)
     )
     return f"worst {min(speedups):.2f}x, {misses} of {len(results)} miss", not misses
@@ -69,7 +75,10 @@ def worst_speedup(
 def worst_share(results: list[Result], least: float) -> Finding:
     shares = known(result.share for result in results)
     misses = sum(share < least for share in shares)
-    return f"worst {min(shares):.0%}, {misses} of {len(results)} miss", not misses
+    return (
+        f"worst {min(shares):.0%}, median {median(shares):.0%}, {misses} of {len(results)} miss",
+        not misses,
+    )
 
 
 def near_peak(results: list[Result], least: float) -> Finding:
@@ -85,8 +94,9 @@ def no_temporary(results: list[Result]) -> Finding:
 
 
 def time_over_numpy(results: list[Result], most: float) -> Finding:
-    ratio = 1 / min(known(result.speedup("numpy") for result in results))
-    return f"{ratio:.2f}x NumPy's time", ratio <= most
+    ratios = [1 / speedup for speedup in known(result.speedup("numpy") for result in results)]
+    aside = f" at worst, {geometric_mean(ratios):.2f}x in the mean" if len(ratios) > 2 else ""
+    return f"{max(ratios):.2f}x NumPy's time{aside}", max(ratios) <= most
 
 
 def call_time(results: list[Result], most: float) -> Finding:
@@ -97,6 +107,18 @@ def call_time(results: list[Result], most: float) -> Finding:
 TWICE = "at least 2x", partial(mean_speedup, least=2, credit=True)
 HALF_AGAIN = "at least 1.5x", partial(mean_speedup, least=1.5, credit=True)
 FLOOR = "none below 0.95x", partial(worst_speedup, least=0.95, credit=True)
+STRICT_FLOOR = "none below 0.95x", partial(worst_speedup, least=0.95, grace=0)
+# The generated cases are judged in overlapping sets.
+SELECTIONS: dict[str, Callable[[Case], bool]] = {
+    "Several calls, from 4k elements": lambda case: case.calls > 1 and case.size >= 4096,
+    "Several calls, 4k to 1M elements": lambda case: case.calls > 1 and 4096 <= case.size <= 2**20,
+    "Several calls, beyond the cache": lambda case: case.calls > 1 and case.size > 2**22,
+    "Any case from 4k elements": lambda case: case.size >= 4096,
+    "Three or more operations on 16 elements, built and assigned": lambda case: (
+        case.calls >= 3 and case.size == 16 and case.interface in ("assign", "compound")
+    ),
+}
+FUSED, FUSED_SMALL, FUSED_LARGE, ANY, TINY = SELECTIONS
 FUSED_GROUPS = [group for group in SUITES["breadth"] if group != "lone"]
 TARGETS: dict[str, list[tuple[str, str, Callable[[list[Result]], Finding]]]] = {
     "cpu": [
@@ -118,12 +140,18 @@ TARGETS: dict[str, list[tuple[str, str, Callable[[list[Result]], Finding]]]] = {
         ("lapack", "at least 0.95x NumPy", partial(worst_speedup, least=0.95)),
         ("predicate", "none below 1x", partial(worst_speedup, least=1)),
         ("utility", "none below 1x", partial(worst_speedup, least=1)),
+        (FUSED, "at least 2x", partial(mean_speedup, least=2)),
+        (ANY, *STRICT_FLOOR),
+        (TINY, "at most 1.5x", partial(time_over_numpy, most=1.5)),
     ],
     "cuda": [
         ("bandwidth", "at least 95% of a copy", partial(worst_share, least=0.95)),
         ("bandwidth", "no temporary", no_temporary),
         ("tiny", "at most 12 µs", partial(call_time, most=12e-6)),
         ("batched", "at least 3x", partial(mean_speedup, least=3)),
+        (FUSED_SMALL, "at least 2x", partial(mean_speedup, least=2)),
+        (FUSED_LARGE, "at least 90% of a copy", partial(worst_share, least=0.9)),
+        (ANY, *STRICT_FLOOR),
     ],
 }
 
@@ -138,18 +166,25 @@ def rules(run: Run) -> str:
     )
 
 
+def belongs(result: Result, heading: str) -> bool:
+    if not result.case.is_generated:
+        return result.case.heading == heading
+    # Where no peer is right, there is no ratio.
+    is_judged = result.rival or "etlpy" not in result.seconds
+    return bool(is_judged) and heading in SELECTIONS and SELECTIONS[heading](result.case)
+
+
 def judge(run: Run) -> Iterator[Verdict]:
-    for group, target, measure in TARGETS[run.device]:
-        results = [r for r in run.results if r.case.group == group and "etlpy" in r.outcomes]
-        failed = sum("etlpy" not in result.seconds for result in results)
-        if failed:
-            yield Verdict(SUBJECTS[group], f"{failed} of {len(results)} failed", target, False)
-        elif results:
-            try:
-                figure, met = measure(results)
-            except Unmeasured:
-                figure, met = "nothing to compare with", None
-            yield Verdict(SUBJECTS[group], figure, target, met)
+    for heading, target, measure in TARGETS[run.device]:
+        results = [r for r in run.results if belongs(r, heading) and "etlpy" in r.outcomes]
+        timed = [result for result in results if "etlpy" in result.seconds]
+        figure, met = "nothing to compare with", None
+        with suppress(Unmeasured):
+            figure, met = measure(timed) if timed else (figure, met)
+        if failed := len(results) - len(timed):
+            figure, met = f"{figure}; {failed} of {len(results)} failed", False
+        if results:
+            yield Verdict(SUBJECTS.get(heading, heading), figure, target, met)
     if len(run.cold) > 1:
         first, *later = (call.seconds * 1e3 for call in run.cold)
         figure = f"worst {max(later):.0f} ms, median {median(later):.0f}, the first {first:.0f}"

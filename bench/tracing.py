@@ -8,7 +8,17 @@ from typing import Any, NoReturn
 import numpy as np
 
 from bench.case import Formula, Unsupported
-from bench.namespace import COMMON, TRANSCENDENTAL, namespace
+from bench.namespace import namespace
+
+NATIVE = """exp expm1 log log2 log10 log1p sqrt abs where hypot floor ceil trunc sign signbit
+nextafter fmod isnan isinf isfinite sin cos tan sinh cosh tanh arcsin arccos arctan arctan2 arcsinh
+arccosh arctanh copysign"""
+LACKING = "clip roll max var std cumsum"
+SYMBOLS = {
+    **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"},
+    **{"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="},
+    **{"equal": "==", "not_equal": "!=", "bitwise_and": "&", "bitwise_or": "|"},
+}
 
 
 def traced(template: str) -> Callable[..., "Term"]:
@@ -74,10 +84,13 @@ class Term:
 
 
 FUNCTIONS = {
-    **dict.fromkeys(COMMON, refuse),
-    **{name: call(name) for name in (*TRANSCENDENTAL, "abs", "where")},
-    "add": Term.__add__,
-    "power": traced("({} ** {})"),
+    **dict.fromkeys(LACKING.split(), refuse),
+    **{name: call(name) for name in NATIVE.split()},
+    **{name: traced(f"({{}} {symbol} {{}})") for name, symbol in SYMBOLS.items()},
+    "sum": Term.sum,
+    "negative": Term.__neg__,
+    "square": traced("({} ** 2)"),
+    "minimum": traced("where({0} < {1}, {0}, {1})"),
     "maximum": traced("where({0} > {1}, {0}, {1})"),  # numexpr's own promotes to float64
     "flip": lambda x, axis: x.viewed(lambda array: np.flip(array, axis)),
     "moveaxis": lambda x, *axes: x.viewed(lambda array: np.moveaxis(array, *axes)),

@@ -8,14 +8,15 @@ from itertools import repeat
 from math import nan
 from resource import RUSAGE_SELF, getrusage
 from time import perf_counter, process_time, sleep
+from warnings import simplefilter
 
 import numpy as np
 
-from bench.case import TO_NCHW, TO_NHWC, Array, Case, Unsupported
+from bench.case import TO_NCHW, TO_NHWC, Array, Case, Operand, Unsupported, is_inexact
 from bench.cases import LIBRARY
 from bench.operands import aligned, aligned_copy, random_operands
-from bench.oracle import check
-from bench.peers import PEERS, Call, Peer
+from bench.oracle import check, check_form, excerpt, expected_result
+from bench.peers import PEERS, Call, Jax, Peer
 from bench.results import FirstCall
 
 SAMPLE_SECONDS = 0.005  # at least; far longer than waiting for a GPU or waking a thread
@@ -23,6 +24,7 @@ SAMPLE_SECONDS = 0.005  # at least; far longer than waiting for a GPU or waking 
 HEAP_GROWTH_ATTEMPTS = 8
 STRAY_FAULTS = 64
 IDLE_SECONDS, IDLE_ATTEMPTS = 0.02, 25
+TRIMMED_ELEMENTS = 2**20
 POISON = 101  # stands in for NaN in an integer destination
 
 
@@ -44,16 +46,16 @@ class Job:
         self.peer.wait(call())
         return perf_counter() - start
 
-    def sample(self) -> float:
+    def sample(self, least: float = SAMPLE_SECONDS) -> float:
         """Seconds a call. Finding how many calls fill a sample also warms caches and threads."""
         if not self.slow:
-            while self.time() < SAMPLE_SECONDS:
+            while self.time() < least:
                 self.calls *= 2
         for _ in range(HEAP_GROWTH_ATTEMPTS):
             faults, seconds = page_faults(), self.time()
             if page_faults() - faults < STRAY_FAULTS:
                 break
-        self.slow = self.calls == 1 and seconds > 10 * SAMPLE_SECONDS
+        self.slow = self.calls == 1 and seconds > 10 * least
         return seconds / self.calls
 
 
@@ -62,45 +64,72 @@ job: Job | None = None
 
 @cache
 def load(name: str, device: str) -> Peer:
+    simplefilter("ignore")  # such as of the overflow that repeating an update ends in
     return PEERS[name](device)
 
 
 def upload(peer: Peer, case: Case) -> tuple[Array, list[Array]]:
     """The destination and the operands, as the peer's own arrays."""
 
-    def place(array: np.ndarray, adopt: Callable[[np.ndarray], Array]) -> Array:
+    def place(array: np.ndarray, operand: Operand, adopt: Callable[[np.ndarray], Array]) -> Array:
         if case.channels_last(array.shape):
             return peer.view(adopt(aligned_copy(array.transpose(TO_NHWC))), TO_NCHW)
-        return adopt(array)
+        return peer.lay_out(adopt(array), operand)
 
-    operands = [place(operand, peer.upload) for operand in random_operands(case)]
+    pairs = zip(random_operands(case), case.operands, strict=True)
+    operands = [place(*pair, peer.upload) for pair in pairs]
     if case.in_place:
         return operands[0], operands
-    return place(aligned(case.shape, case.result_dtype), peer.adopt_destination), operands
+    y = Operand(case.shape, case.result_dtype, case.order)
+    return place(aligned(y.stored_shape, y.dtype), y, peer.adopt_destination), operands
 
 
 def download(peer: Peer, case: Case, result: Array) -> np.ndarray:
     """The result with its axes in the order that they should have in memory."""
+    if case.order == "Fortran" and isinstance(peer, Jax):
+        return peer.download(result).T
     return peer.download(peer.view(result, TO_NHWC) if case.channels_last(case.shape) else result)
 
 
-def prepare(name: str, device: str, case: Case, checked: bool = True) -> int | None:
-    """Make `case` the one that `sample` times, and return its temporary bytes if they are known."""
+def has_referee(device: str, case: Case) -> bool:
+    """Whether one process computes the answer for all, where each doing so would take too long."""
+    return device == "cuda" or case.is_generated
+
+
+def referee(device: str, case: Case) -> np.ndarray:
+    """An excerpt of what `prepare` should get."""
+    answer = expected_result(case, calls=2)
+    return excerpt(answer)
+
+
+def prepare(
+    name: str, device: str, case: Case, checked: bool = True
+) -> tuple[np.ndarray | None, int | None]:
+    """Make `case` the one that `sample` times.
+
+    Returns an excerpt of its result if that is for the referee, and its temporary bytes if known.
+    """
     global job
     job = None  # frees the last case's arrays
-    ctypes.CDLL(None).malloc_trim(0)  # or the heaps of all peers together could fill memory
+    if device == "cpu" and case.size > TRIMMED_ELEMENTS:
+        ctypes.CDLL(None).malloc_trim(0)  # or the heaps of all peers together could fill memory
     if case.group in LIBRARY and name not in ("etlpy", "numpy"):
         raise Unsupported  # these are held to the direct call, not to other libraries
-    peer = load(name, device)
+    peer, shown = load(name, device), None
     y, operands = upload(peer, case)
     job = Job(peer, peer.bind(case, y, operands))
     peer.wait(job.call())
     if checked:  # on the second call, which takes the cached path that will be timed
         if not case.in_place:
-            peer.poison(y, nan if case.result_dtype.startswith("float") else POISON)
-        check(case, download(peer, case, job.call()), calls=2, pairwise=name == "etlpy")
-        wait_until_idle()
-    return peer.temporary_bytes(case, y, operands)
+            peer.poison(y, nan if is_inexact(case.result_dtype) else POISON)
+        result = download(peer, case, job.call())
+        if has_referee(device, case):
+            check_form(case, result)
+            shown = excerpt(result)
+        else:
+            check(case, result, calls=2, pairwise=name == "etlpy")
+            wait_until_idle()
+    return shown, peer.temporary_bytes(case, y, operands)
 
 
 def wait_until_idle() -> None:
@@ -112,9 +141,9 @@ def wait_until_idle() -> None:
             return
 
 
-def sample() -> float:
+def sample(least: float = SAMPLE_SECONDS) -> float:
     assert job is not None
-    return job.sample()
+    return job.sample(least)
 
 
 def first_calls(device: str, cases: list[Case]) -> list[FirstCall]:

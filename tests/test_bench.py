@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -14,10 +15,12 @@ from bench.cases import chains, dtypes, images, layers, lone, products, rowwise,
 from bench.cases.attention import heads
 from bench.cases.convolutions import PASSES, thin
 from bench.cases.dense import dense_gelu, dense_relu_nt, product
+from bench.generated import summary, templates
+from bench.generated.cases import generate
 from bench.layers import in_numpy
 from bench.namespace import namespace
 from bench.operands import random_operands
-from bench.oracle import WrongResult, check
+from bench.oracle import WrongResult, check, check_values, excerpt, expected_result
 from bench.process import process_pool
 from bench.race import with_best_peers
 from bench.results import Outcome, Result, Run
@@ -219,6 +222,47 @@ def test_a_failure_misses_its_targets():
     run = run_of(timed(etlpy=1, numpy=100), failed)
     assert [verdict.met for verdict in judge(run)] == [False, False]
     assert run.failures == [("etlpy", CHAIN.name, "wrong")]
+
+
+def test_every_operation_is_generated():
+    assert not templates.missing()
+    lone = range(0, 2 * len(templates.TEMPLATES), 2)
+    assert {generate(3, n).formula.operation for n in lone} == set(templates.TEMPLATES)
+
+
+def test_a_seed_and_a_number_fix_a_case():
+    assert generate(1, 5) == generate(1, 5) != generate(2, 5)
+
+
+def small_generated(device, count):
+    every = (generate(1, number, device) for number in range(200))
+    return list(islice((case for case in every if case.size < 30_000), count))
+
+
+@pytest.mark.parametrize("case", small_generated("cpu", 30), ids=lambda case: case.name[:4])
+def test_generated_cases_pass_and_a_spoilt_result_does_not(case):
+    shown, _ = worker.prepare("etlpy", "cpu", case)
+    expected = worker.referee("cpu", case)
+    check_values(case, shown, expected, pairwise=True)
+    with pytest.raises(WrongResult):
+        check_values(case, (shown == 0).astype(shown.dtype), expected, pairwise=True)
+
+
+def test_an_excerpt_reaches_the_last_element():
+    case = uniform("elementwise", chains.arithmetic, 10**6, "float32")
+    expected = expected_result(case, calls=1)
+    result = expected.astype("float32")
+    result[-1] += 1
+    with pytest.raises(WrongResult):
+        check_values(case, excerpt(result), excerpt(expected), pairwise=True)
+
+
+def test_a_single_call_counts_only_towards_the_floor():
+    chain = replace(generate(1, 1), shape=(4096,))
+    results = timed(replace(chain, calls=1), etlpy=2, numpy=1), timed(chain, etlpy=1, numpy=3)
+    mean, floor = judge(run_of(*results))
+    assert (mean.figure, mean.met, floor.met) == ("geometric mean 3.00x", True, False)
+    assert next(summary.ranking(results[::-1])).startswith("- 0.50x")
 
 
 def test_reports_show_a_loss(tmp_path):

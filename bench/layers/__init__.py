@@ -6,7 +6,7 @@ A peer imports only its own module, so no library is needed but the one being ti
 from typing import Any
 
 NAMES = (
-    *("softmax", "log_softmax", "gelu", "layer_norm", "rms_norm", "batch_norm"),
+    *("softmax", "log_softmax", "erf", "gelu", "layer_norm", "rms_norm", "batch_norm"),
     *("max_pool_2d", "avg_pool_2d", "embedding_lookup", "embedding_gradients", "attention"),
 )
 LAYER_NORM_EPSILON = BATCH_NORM_EPSILON = 1e-5

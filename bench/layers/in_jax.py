@@ -22,10 +22,11 @@ def gradient(forward: Callable[[Array], Array], at: Array, error: Array) -> Arra
 class Layers:
     channels_last: bool
 
+    erf = staticmethod(lax.erf)
     softmax = staticmethod(nn.softmax)
     log_softmax = staticmethod(nn.log_softmax)
 
-    def gelu(self, x: Array, approximate: str) -> Array:
+    def gelu(self, x: Array, approximate: str = "none") -> Array:
         return nn.gelu(x, approximate == "tanh")
 
     def layer_norm(self, x: Array, weight: Array, bias: Array) -> Array:

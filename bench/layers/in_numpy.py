@@ -5,6 +5,7 @@ from functools import reduce
 from math import pi, sqrt
 
 import numpy as np
+from scipy import special
 
 from bench.case import Array, Shape
 from bench.layers import BATCH_NORM_EPSILON, LAYER_NORM_EPSILON, RMS_NORM_EPSILON
@@ -22,8 +23,13 @@ def log_softmax(x: Array) -> Array:
     return shifted
 
 
-def gelu(x: Array, approximate: str) -> Array:
-    assert approximate == "tanh", "NumPy has no erf"
+def erf(x: Array) -> Array:
+    return special.erf(x).astype(x.dtype, copy=False)  # SciPy widens halves
+
+
+def gelu(x: Array, approximate: str = "none") -> Array:
+    if approximate == "none":
+        return 0.5 * x * (1 + erf(x * sqrt(0.5)))
     return 0.5 * x * (1 + np.tanh(sqrt(2 / pi) * (x + 0.044715 * x * x * x)))
 
 

@@ -12,6 +12,7 @@ aten = torch.ops.aten
 
 softmax = partial(torch.softmax, dim=-1)
 log_softmax = partial(torch.log_softmax, dim=-1)
+erf = torch.erf
 gelu = functional.gelu
 convolution_forward = functional.conv2d
 

@@ -40,14 +40,13 @@ def contest(
         # One at a time, because preparing compares the speeds of spellings.
         for name in names:
             with race.surviving(name, outcomes[name]):
-                process = race.processes[name]
-                results[name] = process.collect(process.submit(prepare, name, device, workload))
+                results[name] = race.processes[name].call(prepare, name, device, workload)
         for number in range(rounds):
             for name in names[:: -1 if number % 2 else 1]:
                 process, outcome = race.processes[name], outcomes[name]
                 if not outcome.failure:
                     with race.surviving(name, outcome):
-                        seconds = process.collect(process.submit(worker.sample))
+                        seconds = process.call(worker.sample)
                         outcome.samples.append(seconds / workload.count)
 
     first, greatest = next(iter(results), None), 0.0
