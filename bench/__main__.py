@@ -21,9 +21,11 @@ from bench.case import Case
 from bench.cases import SUITES, compile_cases, limit_cases, timed_cases
 from bench.generated.cases import generate
 from bench.peers import PEERS
+from bench.process import HUNG_SECONDS
 from bench.results import Run
 
 SAVE_SECONDS = 5
+COMPILING_SHARE = 0.4  # of the time allowed, the most that compiling ahead may take
 HEADING = attrgetter("heading")
 
 
@@ -84,7 +86,7 @@ def main() -> int:
     has_limits = arguments.peers and (device == "cuda" or not arguments.generated)
     limits = limit_cases(device, cases) if has_limits else []
     cases = limits + cases
-    new_expressions = choose(compile_cases(), arguments.filter, quick)
+    new_expressions = choose(compile_cases(device), arguments.filter, quick)
     if not cases and not new_expressions:
         raise SystemExit(f"No case matches {arguments.filter.pattern!r}.")
     wanted = {"etlpy", *arguments.peers}
@@ -95,20 +97,21 @@ def main() -> int:
     run = Run(device, machine.describe(device, threads), machine.cache_bytes(), seed=arguments.seed)
     arguments.output.mkdir(parents=True, exist_ok=True)
     stem = arguments.output / (f"generated-{device}" if arguments.generated else device)
-    if new_expressions:
-        try:
-            run.cold, run.warm = race.first_calls(device, new_expressions)
-        except Exception as error:
-            run.compile_failure = race.describe(error)
-    saved = -inf
-    if "torch.compile" in installed and len(cases) > threads > 2:
-        list(tqdm(race.precompile(device, cases, threads), "torch.compile", len(cases)))
-    with closing(
-        race.Race(
-            installed, device, rounds=3 if quick or arguments.generated or device == "cuda" else 5
-        )
-    ) as contest:
-        for case in (progress := tqdm(cases, mininterval=1)):
+    rounds = 3 if quick or arguments.generated or device == "cuda" else 5
+    patience, saved = min(HUNG_SECONDS, max(30, arguments.seconds / 5)), -inf
+    with closing(race.Race(installed, device, rounds, patience)) as contest:
+        if threads > len(installed) + 2:  # there are cores to spare while etlpy's compiler is timed
+            contest.warm_up()
+        if new_expressions:
+            try:
+                run.cold, run.warm = race.first_calls(device, new_expressions)
+            except Exception as error:
+                run.compile_failure = race.describe(error)
+            save(run, names, stem)
+        if len(cases) > threads > 2:
+            until = monotonic() + COMPILING_SHARE * (deadline - monotonic())
+            race.precompile(device, installed, cases, threads, until)
+        for case in (progress := tqdm(cases, mininterval=5)):
             if monotonic() > deadline:
                 break
             progress.set_description(case.heading, refresh=False)

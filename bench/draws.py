@@ -1,43 +1,17 @@
-"""Time random fills and dropout. Streams differ, so each result is checked for its distribution.
+"""Random numbers in each library. Streams differ, so a result is checked for its distribution."""
 
-Exits with 1 if any library fails.
-"""
-
-import argparse
-import os
 from collections.abc import Callable
-from contextlib import closing
-from importlib.util import find_spec
 from math import erf, sqrt
-from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
-from bench import machine, worker
-from bench.case import FLOATS, Array, Case
-from bench.case import uniform as same_shapes
+from bench.case import Array, Case, Unsupported
+from bench.cases.draws import DROPPED, dropout, normal, uniform
 from bench.oracle import WrongResult
-from bench.peers import Call
-from bench.race import Race
-from bench.report import ABSENT, table
+from bench.peers import Call, Peer
 
-SIZES = 65_536, 300_007, 4_000_037
-DROPPED, TARGET, ROUNDS = 0.3, 3, 5
-
-
-def uniform(xp: Any, x: Array) -> Array:
-    return xp.uniform_generator()
-
-
-def normal(xp: Any, x: Array) -> Array:
-    return xp.normal_generator()
-
-
-def dropout(xp: Any, x: Array) -> Array:
-    return x * xp.inverted_dropout_mask(DROPPED)
-
+CHECKED_DRAWS = 2**22
 
 # The share of each distribution, for an `x` of ones, that lies at or below some values.
 SHARES = {
@@ -102,54 +76,17 @@ SPELLINGS: dict[str, Callable[..., Call]] = {
 }
 
 
-def prepare(name: str, device: str, case: Case) -> tuple[None, None]:
-    peer = worker.load(name, device)
-    y, x = (peer.upload(np.ones(case.shape, case.dtype)) for _ in range(2))
-    is_own = name == "etlpy"
-    call = peer.bind(case, y, [x]) if is_own else SPELLINGS[name](peer.library, case, y, x)
-    draws = peer.download(call())
+def bind(name: str, peer: Peer, case: Case, y: Array, operands: list[Array]) -> Call:
+    if name == "etlpy":
+        return peer.bind(case, y, operands)
+    if name not in SPELLINGS:
+        raise Unsupported
+    return SPELLINGS[name](peer.library, case, y, *operands)
+
+
+def check(case: Case, result: np.ndarray) -> None:
+    draws = result[:: result.size // CHECKED_DRAWS | 1]
     for value, share in SHARES[case.formula].items():
-        if abs((seen := np.mean(draws <= value)) - share) > 5 * sqrt(
-            share * (1 - share) / draws.size
-        ):
+        seen = np.mean(draws <= value)
+        if abs(seen - share) > 5 * sqrt(share * (1 - share) / draws.size):
             raise WrongResult(f"{seen:.4f} of the draws are at most {value}, not {share:.4f}")
-    worker.job = worker.Job(peer, call)
-    return None, None
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser("python -m bench.draws", description=__doc__)
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    parser.add_argument("--peers", nargs="+", choices=SPELLINGS, default=[*SPELLINGS])
-    arguments = parser.parse_args()
-    device, threads = arguments.device, len(os.sched_getaffinity(0))
-    peers = [name for name in arguments.peers if device == "cpu" or name != "numpy"]
-    names = ["etlpy", *(name for name in peers if find_spec(name.partition(".")[0]))]
-    cases = [same_shapes("draw", f, n, dtype) for f in SHARES for dtype in FLOATS for n in SIZES]
-
-    machine.configure(device, threads)
-    with closing(Race(names, device, ROUNDS)) as race:
-        results = [race.heat(case, prepare) for case in tqdm(cases, unit="case")]
-    rows = [
-        [
-            result.case.name,
-            *(
-                f"{result.seconds[name] * 1e6:,.1f}" if name in result.seconds else "FAILED"
-                for name in names
-            ),
-            f"{result.speedup():.2f}x {result.rival}" if result.speedup() else ABSENT,
-        ]
-        for result in results
-    ]
-    print(", ".join(map(" ".join, machine.describe(device, threads).items())), end="\n\n")
-    print(table(["µs a call", *names, "against the fastest"], rows))
-    if ratios := [ratio for result in results if (ratio := result.speedup())]:
-        mean, misses = geometric_mean(ratios), sum(ratio < TARGET for ratio in ratios)
-        print(f"\nGeometric mean {mean:.2f}x, worst {min(ratios):.2f}x; {misses} below {TARGET}x.")
-    failures = {each.failure for result in results for each in result.outcomes.values()} - {None}
-    print(*failures, sep="\n")
-    return int(bool(failures))
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())

@@ -6,6 +6,7 @@ import re
 from importlib.metadata import distributions
 from pathlib import Path
 from subprocess import getoutput
+from tempfile import gettempdir
 
 from bench.case import BEYOND_CACHE_BYTES
 
@@ -39,6 +40,9 @@ def configure(device: str, threads: int) -> None:
         os.environ.pop(override, None)
     if device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    else:  # so that JAX, like the others, can compile ahead of the race
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{gettempdir()}/etlpy-bench-jax-{os.getuid()}"
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
 
 def cache_bytes() -> int:

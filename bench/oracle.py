@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from ml_dtypes import finfo
 
-from bench.case import TO_NHWC, Case, Formula, is_inexact
+from bench.case import TO_NHWC, Array, Case, Formula, is_inexact
 from bench.cases import LIBRARY
 from bench.generated.templates import SUMS
 from bench.layers import in_numpy, vocabulary
@@ -25,6 +25,14 @@ OUTLIER_SHARE = 0.01
 
 class WrongResult(Exception):
     """A result is not NumPy's."""
+
+
+def after_calls(case: Case, xp: Any, arrays: list[Array], calls: int) -> Array:
+    """The first output, where each call in place starts from what the last one left."""
+    for _ in range(calls if case.in_place else 1):
+        results = case.compute(xp, *arrays)
+        arrays[: case.outputs] = results if case.outputs > 1 else [results]
+    return arrays[0]
 
 
 def in_double(function: Formula, *arguments: Any, **settings: Any) -> np.ndarray:
@@ -45,9 +53,7 @@ def expected_of_generated(case: Case, calls: int) -> np.ndarray:
     xp = SimpleNamespace(**vars(NUMPY) | sums)
     arrays = [each.view(x) for each, x in zip(case.operands, random_operands(case), strict=True)]
     with np.errstate(all="ignore"):
-        for _ in range(calls if case.in_place else 1):
-            result = case.compute(xp, *arrays)
-    return np.asarray(result)
+        return np.asarray(after_calls(case, xp, arrays, calls))
 
 
 def expected_result(case: Case, calls: int) -> np.ndarray:
@@ -63,19 +69,17 @@ def expected_result(case: Case, calls: int) -> np.ndarray:
         for operand in random_operands(case)
     ]
     xp = import_module("bench.spellings") if case.group in LIBRARY else NUMPY
-    for _ in range(calls if case.in_place else 1):
-        results = case.compute(xp, *arrays)
-        arrays[: case.outputs] = results if case.outputs > 1 else [results]
-    return arrays[0].transpose(TO_NHWC) if case.channels_last(case.shape) else np.asarray(arrays[0])
+    result = after_calls(case, xp, arrays, calls)
+    return result.transpose(TO_NHWC) if case.channels_last(case.shape) else np.asarray(result)
 
 
-def excerpt(array: np.ndarray) -> np.ndarray:
+def excerpt(array: Array) -> Array:
     """Elements from all over an array and from its end, few enough to send to another process."""
-    if array.size <= EXCERPT:
+    if (size := prod(array.shape)) <= EXCERPT:
         return array.ravel()
-    places = np.random.default_rng(0).integers(array.size, size=EXCERPT)
-    places[:TAIL] = np.arange(array.size - TAIL, array.size)
-    return array[np.unravel_index(places, array.shape)]
+    places = np.random.default_rng(0).integers(size, size=EXCERPT)
+    places[:TAIL] = np.arange(size - TAIL, size)
+    return array[tuple(each.copy() for each in np.unravel_index(places, array.shape))]
 
 
 def errors_of(result: np.ndarray, expected: np.ndarray) -> np.ndarray:

@@ -16,11 +16,11 @@ import numpy as np
 from ml_dtypes import bfloat16
 
 from bench import shortcuts, tracing
-from bench.case import Array, Case, Operand, Shape, Unsupported
+from bench.case import TO_NHWC, Array, Case, Operand, Shape, Unsupported
 from bench.cases import LAYERS, LIBRARY, images
 from bench.layers import in_numpy, vocabulary
 from bench.namespace import namespace, torch_namespace, writing_into
-from bench.oracle import NUMPY
+from bench.oracle import NUMPY, after_calls
 from bench.shortcuts import Shortcuts
 
 Call = Callable[[], Array]
@@ -231,6 +231,18 @@ class Torch(Peer):
         if self.device == "cuda":
             self.library.cuda.synchronize()
 
+    def in_double(self, case: Case, operands: list[Array], calls: int) -> Array:
+        """The oracle's result, in milliseconds on a GPU where NumPy takes seconds."""
+        torch = self.library
+        torch.backends.cudnn.benchmark = False
+        if case.gives != "int64":  # an argmax depends on rounding
+            wider = {torch.complex64: torch.complex128}
+            wider |= dict.fromkeys((torch.float16, torch.float32), torch.float64)
+            operands = [x.to(wider.get(x.dtype, x.dtype)) for x in operands]
+        xp = torch_namespace(torch, relu=torch.relu, copy=torch.clone, **vocabulary(self.layers))
+        result = after_calls(case, xp, self.as_saved(case, operands), calls)
+        return result.permute(TO_NHWC) if case.channels_last(case.shape) else result
+
 
 class TorchCompile(Torch):
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
@@ -325,8 +337,9 @@ class Cupy(Peer):
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
         if case.memory_format or case.group in ("layer", "attention"):
             raise Unsupported  # of the layers, it has only the products
-        erf = import_module("cupyx.scipy.special").erf
-        xp = namespace(self.library, None if case.is_generated else y, erf=erf)
+        xp = namespace(self.library, y)
+        if case.is_generated:
+            xp = namespace(self.library, erf=import_module("cupyx.scipy.special").erf)
         return eager(case, xp, y, operands, {})
 
     def wait(self, result: Array) -> None:
@@ -335,7 +348,8 @@ class Cupy(Peer):
 
 class CupyFuse(Cupy):
     def bind(self, case: Case, y: Array, operands: list[Array]) -> Call:
-        if case.group not in ("bandwidth", "tiny", "transcendental", "dtypes", "generated"):
+        maps = "elementwise", "bandwidth", "tiny", "transcendental", "dtypes", "generated"
+        if case.group not in maps:
             raise Unsupported  # it is made for element-wise work
         xp, formula = namespace(self.library), case.compute
 

@@ -26,7 +26,8 @@ def process_pool(size: int, **environment: str) -> ProcessPoolExecutor:
 class Process:
     """A process that runs only between `submit` and `collect`."""
 
-    def __init__(self, **environment: str) -> None:
+    def __init__(self, patience: float = HUNG_SECONDS, **environment: str) -> None:
+        self.patience = patience
         self.pool = process_pool(1, **environment)
         self.pid = self.pool.submit(os.getpid).result()
 
@@ -36,7 +37,7 @@ class Process:
 
     def collect(self, future: Future[Any]) -> Any:
         try:
-            return future.result(HUNG_SECONDS)
+            return future.result(self.patience)
         except TimeoutError:
             self.send(signal.SIGKILL)
             raise
@@ -51,5 +52,5 @@ class Process:
             os.kill(self.pid, number)
 
     def close(self) -> None:
-        self.send(signal.SIGCONT)
+        self.send(signal.SIGKILL)  # the libraries take seconds to exit in order
         self.pool.shutdown()

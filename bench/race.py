@@ -5,23 +5,32 @@ alternates, while the others are stopped by a signal so that their idle threads 
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from math import inf
+from multiprocessing import get_context
 from tempfile import TemporaryDirectory
-from typing import Any
+from time import monotonic
+
+from tqdm import tqdm
 
 from bench import worker
-from bench.case import MEMORY_FORMATS, Case, Unsupported
+from bench.case import MEMORY_FORMATS, Case, Unsupported, uniform
+from bench.cases.chains import arithmetic
 from bench.oracle import check_values
-from bench.process import Process, process_pool
+from bench.process import HUNG_SECONDS, Process, start_worker
 from bench.results import FirstCall, Outcome, Result
 
 QUICK_SAMPLE_SECONDS = 0.001  # for generated cases, which are many
 ENOUGH_SECONDS = 0.5  # a peer whose calls have taken this long sits out the remaining rounds
 OUTCLASSED = 3  # times the fastest peer's time
+# The weights by which the cores are shared among those that compile ahead of the race.
+COMPILERS = {
+    "cpu": {"torch.compile": 1},
+    "cuda": {"torch.compile": 9, "jax": 3, "cupy": 2, "cupy.fuse": 1, "etlpy": 1},
+}
 FATAL_CUDA_ERROR = re.compile("illegal|misaligned|launch.fail", re.IGNORECASE)
 
 
@@ -47,11 +56,20 @@ def contenders(result: Result, names: list[str]) -> list[str]:
 
 
 class Race:
-    def __init__(self, names: list[str], device: str, rounds: int) -> None:
-        self.device, self.rounds = device, rounds
-        self.processes = {name: Process() for name in (*names, "oracle")}
+    def __init__(
+        self, names: list[str], device: str, rounds: int, patience: float = HUNG_SECONDS
+    ) -> None:
+        self.device, self.rounds, self.patience = device, rounds, patience
+        self.processes = {name: Process(patience) for name in (*names, "oracle")}
         self.names = names
         self.heats: dict[str, Result] = {}  # of images, by name: each serves both formats
+
+    def warm_up(self) -> None:
+        """Have every process import its library and start its compiler, and do not wait."""
+        case = uniform("tiny", arithmetic, 16, "float32")
+        for name in self.names:
+            self.processes[name].submit(worker.prepare, name, self.device, case, False)
+        self.processes["oracle"].submit(worker.referee, self.device, case)
 
     def run(self, case: Case) -> Result:
         """On images, etlpy is held to the case's memory format and each peer takes its faster."""
@@ -63,11 +81,11 @@ class Race:
                 self.heats[twin.name] = self.heat(twin)
         return with_best_peers(self.heats[case.name], [self.heats[twin.name] for twin in twins])
 
-    def heat(self, case: Case, prepare: Callable[..., Any] = worker.prepare) -> Result:
+    def heat(self, case: Case) -> Result:
         # etlpy takes no part in setting the limits that it is held to.
         names = [name for name in self.names if (name, case.group) != ("etlpy", "limit")]
         outcomes = {name: Outcome() for name in names}
-        ready = self.prepare(case, prepare, outcomes)
+        ready = self.prepare(case, outcomes)
         least = QUICK_SAMPLE_SECONDS if case.is_generated else worker.SAMPLE_SECONDS
         for _ in range(self.rounds):
             for name in ready:
@@ -80,15 +98,14 @@ class Race:
             ready.reverse()
         return Result(case, outcomes)
 
-    def prepare(
-        self, case: Case, prepare: Callable[..., Any], outcomes: dict[str, Outcome]
-    ) -> list[str]:
+    def prepare(self, case: Case, outcomes: dict[str, Outcome]) -> list[str]:
         """Those peers that have bound the case and got it right."""
         processes, expected, ready = self.processes, None, []
         futures = {
-            name: processes[name].submit(prepare, name, self.device, case) for name in outcomes
+            name: processes[name].submit(worker.prepare, name, self.device, case)
+            for name in outcomes
         }
-        if prepare is worker.prepare and worker.has_referee(self.device, case):
+        if worker.has_referee(self.device, case):
             with self.surviving("oracle", verdict := Outcome()):
                 expected = processes["oracle"].call(worker.referee, self.device, case)
             if verdict.failure:
@@ -114,20 +131,27 @@ class Race:
                 error, BrokenExecutor | TimeoutError
             ):
                 self.processes[name].close()
-                self.processes[name] = Process()
+                self.processes[name] = Process(self.patience)
 
     def close(self) -> None:
         for process in self.processes.values():
             process.close()
 
 
-def precompile(device: str, cases: list[Case], processes: int) -> Iterator[None]:
-    """Fill torch.compile's disk cache on every core, yielding once a case: each takes seconds."""
-    with process_pool(processes) as pool:
-        futures = [pool.submit(worker.prepare, "torch.compile", device, c, False) for c in cases]
-        for future in futures:
-            future.exception()  # the race meets it again, and reports it
-            yield
+def precompile(
+    device: str, names: list[str], cases: list[Case], cores: int, deadline: float
+) -> None:
+    """Fill the compilers' disk caches on every core, since each case can take them seconds."""
+    weights = {name: weight for name, weight in COMPILERS[device].items() if name in names}
+    with ExitStack() as pools:  # leaving it ends the processes at once
+        tasks = []
+        for name, weight in weights.items():
+            size = max(1, round(cores * weight / sum(weights.values())))
+            pool = pools.enter_context(get_context("spawn").Pool(size, start_worker, ({},)))
+            tasks += [pool.apply_async(worker.prepare, (name, device, c, False)) for c in cases]
+        for task in tqdm(tasks, "compiling", mininterval=5):
+            # The race meets any failure again, and reports it.
+            task.wait(max(0, min(HUNG_SECONDS, deadline - monotonic())))
 
 
 def first_calls(device: str, cases: list[Case]) -> Iterator[list[FirstCall]]:

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import repeat
 from math import nan
 from resource import RUSAGE_SELF, getrusage
@@ -12,6 +12,7 @@ from warnings import simplefilter
 
 import numpy as np
 
+from bench import draws
 from bench.case import TO_NCHW, TO_NHWC, Array, Case, Operand, Unsupported, is_inexact
 from bench.cases import LIBRARY
 from bench.operands import aligned, aligned_copy, random_operands
@@ -93,13 +94,16 @@ def download(peer: Peer, case: Case, result: Array) -> np.ndarray:
 
 def has_referee(device: str, case: Case) -> bool:
     """Whether one process computes the answer for all, where each doing so would take too long."""
-    return device == "cuda" or case.is_generated
+    return (device == "cuda" or case.is_generated) and case.group != "draw"
 
 
 def referee(device: str, case: Case) -> np.ndarray:
     """An excerpt of what `prepare` should get."""
-    answer = expected_result(case, calls=2)
-    return excerpt(answer)
+    if case.is_generated:
+        return excerpt(expected_result(case, calls=2))
+    peer = load("torch", device)
+    operands = [*map(peer.upload, random_operands(case))]
+    return peer.download(excerpt(peer.in_double(case, operands, calls=2)))
 
 
 def prepare(
@@ -111,13 +115,16 @@ def prepare(
     """
     global job
     job = None  # frees the last case's arrays
+    # Or the heaps of all peers together could fill memory. A GPU's host has plenty, and reusing
+    # it saves the page faults that would be most of a case's time.
     if device == "cpu" and case.size > TRIMMED_ELEMENTS:
-        ctypes.CDLL(None).malloc_trim(0)  # or the heaps of all peers together could fill memory
+        ctypes.CDLL(None).malloc_trim(0)
     if case.group in LIBRARY and name not in ("etlpy", "numpy"):
         raise Unsupported  # these are held to the direct call, not to other libraries
     peer, shown = load(name, device), None
     y, operands = upload(peer, case)
-    job = Job(peer, peer.bind(case, y, operands))
+    bind = partial(draws.bind, name, peer) if case.group == "draw" else peer.bind
+    job = Job(peer, bind(case, y, operands))
     peer.wait(job.call())
     if checked:  # on the second call, which takes the cached path that will be timed
         if not case.in_place:
@@ -126,6 +133,8 @@ def prepare(
         if has_referee(device, case):
             check_form(case, result)
             shown = excerpt(result)
+        elif case.group == "draw":
+            draws.check(case, result)
         else:
             check(case, result, calls=2, pairwise=name == "etlpy")
             wait_until_idle()

@@ -1,6 +1,7 @@
 """The benchmark's checks and arithmetic. Nothing here depends on a time."""
 
 import json
+import re
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -8,10 +9,23 @@ from itertools import islice
 
 import numpy as np
 import pytest
+from simulated_gpu import simulated_gpu
 
-from bench import cases, chart, report, worker
+from bench import cases, chart, draws, report, worker
+from bench.__main__ import choose
 from bench.case import TO_NHWC, Unsupported, uniform
-from bench.cases import chains, dtypes, images, layers, lone, products, rowwise, stencils, strided
+from bench.cases import (
+    chains,
+    dtypes,
+    gpu,
+    images,
+    layers,
+    lone,
+    products,
+    rowwise,
+    stencils,
+    strided,
+)
 from bench.cases.attention import heads
 from bench.cases.convolutions import PASSES, thin
 from bench.cases.dense import dense_gelu, dense_relu_nt, product
@@ -165,7 +179,7 @@ def test_traced_text_computes_the_formula(case):
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_case_names_are_unique(device):
-    names = [case.name for case in cases.timed_cases(device)]
+    names = [(case.heading, case.name) for case in cases.timed_cases(device)]
     assert len(set(names)) == len(names)
 
 
@@ -222,6 +236,28 @@ def test_a_failure_misses_its_targets():
     run = run_of(timed(etlpy=1, numpy=100), failed)
     assert [verdict.met for verdict in judge(run)] == [False, False]
     assert run.failures == [("etlpy", CHAIN.name, "wrong")]
+
+
+def test_draws_must_have_their_distribution():
+    case = next(case for case in cases.timed_cases("cpu") if case.formula is draws.dropout)
+    worker.prepare("etlpy", "cpu", case)
+    with pytest.raises(WrongResult):
+        draws.check(case, (np.arange(10_000) % 4 > 0) / (1 - draws.DROPPED))
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
+def test_the_referee_passes_the_gpu_suite_on_a_simulated_gpu():
+    suite = {case.formula: case for case in gpu.cuda(shrink=2048) if case.group != "draw"}
+    with process_pool(1) as pool, simulated_gpu():
+        answers = pool.map(partial(worker.referee, "cpu"), suite.values())
+        for case, expected in zip(suite.values(), answers, strict=True):
+            check_values(case, worker.prepare("etlpy", "cuda", case)[0], expected, pairwise=True)
+        worker.job = None  # its memory belongs to the simulation
+
+
+def test_a_run_cut_short_covers_every_heading():
+    chosen = choose(cases.timed_cases("cuda"), re.compile("gpu"), quick=False)
+    assert {case.heading for case in chosen[: len(cases.GPU)]} == set(cases.GPU)
 
 
 def test_every_operation_is_generated():

@@ -1,5 +1,6 @@
 """What is measured. Each module has its formulas, and lists its cases in `cpu()` and `cuda()`."""
 
+from dataclasses import replace
 from typing import Any
 
 from bench.case import BEYOND_CACHE_BYTES, FLOATS, Array, Case, elements_in, uniform
@@ -8,7 +9,9 @@ from bench.cases import (
     chains,
     convolutions,
     dense,
+    draws,
     dtypes,
+    gpu,
     images,
     layers,
     library,
@@ -23,7 +26,7 @@ from bench.cases import (
 
 MODULES = (
     *(chains, products, transcendentals, dtypes, stencils, strided, reductions, rowwise, lone),
-    *(layers, images, dense, convolutions, attention, library),
+    *(layers, images, dense, convolutions, attention, library, draws, gpu),
 )
 CORE = {
     "elementwise": "Chains and bias + relu, 4k to 1M elements",
@@ -54,12 +57,22 @@ LIBRARY = {
     "predicate": "Predicates",
     "utility": "In-place utilities",
 }
-SUBJECTS = CORE | BREADTH | LAYERS | LIBRARY
+GPU = {
+    "streaming": "Large maps, bias, casts, transposes, reductions, dropout and Adam",
+    "scans": "Running sums",
+    "rows": "Softmax and norms",
+    "expressions": "Expressions of 3 to 20 operations, up to 1M elements",
+    "batches": "Batches of products up to 32x32",
+    "libraries": "Large products, convolutions, pooling, attention and Fourier transforms",
+}
+SUBJECTS = CORE | BREADTH | LAYERS | LIBRARY | GPU | {"draw": "Random fills and dropout"}
 SUITES = {
     "core": [*CORE, "compile"],
     "breadth": [*BREADTH],
     "layers": [*LAYERS],
     "library": [*LIBRARY],
+    "random": ["draw"],
+    "gpu": [*GPU, "compile"],
 }
 
 
@@ -71,8 +84,10 @@ def timed_cases(device: str) -> list[Case]:
     return [case for module in MODULES for case in getattr(module, device)()]
 
 
-def compile_cases() -> list[Case]:
-    return [uniform("compile", chain, 4096, dtype) for dtype in FLOATS for chain in chains.CHAINS]
+def compile_cases(device: str) -> list[Case]:
+    cases = [uniform("compile", chain, 4096, dtype) for dtype in FLOATS for chain in chains.CHAINS]
+    others = gpu.first_calls() if device == "cuda" else ()
+    return cases + [replace(case, listed_under="compile") for case in others]
 
 
 def limit_cases(device: str, cases: list[Case]) -> list[Case]:
