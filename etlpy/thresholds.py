@@ -38,10 +38,10 @@ CPU_ENOUGH_ROWS, CPU_CHUNK_ELEMENTS = 64, 32768
 GPU_ENOUGH_ROWS, GPU_CHUNK_ELEMENTS = 256, 32768
 # The fewest rows in a chunk of a reduction down columns.
 CHUNK_ROWS = 24
-# On the GPU, the threads that such chunks should keep busy.
-GPU_THREADS = 1 << 18
+# On the GPU, the threads that such chunks should keep busy, and the size that repays a launch.
+GPU_THREADS, GPU_SPLIT_ELEMENTS = 1 << 17, 1 << 21
 
-# On the GPU, a running sum of this length along too few rows is taken in blocks.
+# On the GPU, a running sum of this length along too few rows is taken in blocks, of a power of 2.
 LONG_SCAN, SCAN_BLOCK = 16384, 4096
 
 # The work that repays one more thread, in nanoseconds.
@@ -58,7 +58,7 @@ PREFETCHED_BYTES = 8 << 20
 # Multiply-adds in one matrix product from which the libraries beat etlpy's own kernels.
 # For BLAS that is without AVX-512, and with it.
 BLAS_PRODUCT_SIZES = 400**3, 1500**3
-CUBLAS_PRODUCT_SIZE = 28**3
+CUBLAS_PRODUCT_SIZE = 33**3
 # The same where cuBLAS has tensor cores to use: float16 and float64.
 TENSOR_CORE_PRODUCT_SIZE = 20**3
 # cuBLAS also wins where the inner axis is this many times as long as a row of the result.

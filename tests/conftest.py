@@ -114,7 +114,7 @@ def small_thresholds(three_threads, monkeypatch):
 @pytest.fixture
 def small_chunks(small_thresholds, monkeypatch):
     """Short reductions are split too."""
-    for name in ("CPU_CHUNK_ELEMENTS", "GPU_CHUNK_ELEMENTS", "CHUNK_ROWS"):
+    for name in ("CPU_CHUNK_ELEMENTS", "GPU_CHUNK_ELEMENTS", "GPU_SPLIT_ELEMENTS", "CHUNK_ROWS"):
         monkeypatch.setattr(thresholds, name, 5)
 
 

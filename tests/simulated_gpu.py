@@ -1,8 +1,8 @@
 """A stand-in for the GPU, so that its kernels, selection and validity flags are tested anywhere.
 
 Device memory is separate host memory that starts out poisoned. A kernel is the GPU's own template
-compiled for the CPU, with one task for each thread of the whole grid. Work runs at once, and the
-waits between streams are only noted.
+compiled for the CPU. Blocks run one after another, and threads that wait for each other are
+coroutines. Work runs at once, and the waits between streams are only noted.
 """
 
 import ctypes
@@ -14,6 +14,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from greenlet import getcurrent, greenlet
+from llvmlite import ir
 
 from etlpy import DeviceError, driver
 from etlpy.codegen.emitter import Emitter, Variable
@@ -21,8 +23,8 @@ from etlpy.evaluator.plan import plan_for
 from etlpy.graph.dtypes import INT64
 from etlpy.targets.cpu import host, loader
 from etlpy.targets.cpu.emitter import CpuEmitter
-from etlpy.targets.cuda import routine, rows
-from etlpy.targets.cuda.emitter import CudaEmitter
+from etlpy.targets.cuda import routine
+from etlpy.targets.cuda.emitter import SHARED_BYTES, CudaEmitter
 from etlpy.targets.cuda.libraries.loading import Library
 
 POISON = 0xA5
@@ -45,9 +47,12 @@ class StrictMemory(Emitter):
 
 
 class SimulatedEmitter(CudaEmitter, StrictMemory):
-    """The GPU's emitter, with the generic primitives in place of PTX."""
+    """The GPU's emitter, with the generic primitives in place of PTX.
 
-    address_space = 0
+    Its words start with the threads in a block, and the function that lets the next one run.
+    """
+
+    address_space = shared_space = 0
     intrinsic = Emitter.intrinsic
     merged = CpuEmitter.merged
     widen_half = Emitter.widen_half
@@ -55,14 +60,70 @@ class SimulatedEmitter(CudaEmitter, StrictMemory):
 
     def __init__(self, template):
         super().__init__(3)
-        self.processor = host.processor()
+        self.processor, self.cooperates = host.processor(), False
         self.misalignment = Variable(self.constant(0))
-        offsets = range(0, 8 * template.word_count, 8)
-        template.emit(self, [self.load(self.words[0], offset, INT64) for offset in offsets])
+        offsets = range(0, 8 * (2 + template.word_count), 8)
+        size, self.switch, *words = [self.load(self.words[0], offset, INT64) for offset in offsets]
+        with self.loop(self.words[1], self.words[2]) as number:
+            self.registers = {"ctaid.x": number // size, "ntid.x": size, "tid.x": number % size}
+            self.start_of_thread = self.builder.block
+            self.lanes = self.shared(4 * 1024)
+            template.emit(self, words)
         self.finish(self.misalignment.value)
 
-    def tasks(self):
-        return self.loop(self.words[1], self.words[2])
+    def _register(self, name):
+        return self.registers[name]
+
+    def barrier(self):
+        self.cooperates = True
+        signature = ir.FunctionType(ir.VoidType(), [])
+        self.builder.call(self.builder.inttoptr(self.switch.ir, signature.as_pointer()), [])
+
+    def cluster_barrier(self, publishes=True):
+        self.barrier()
+
+    def shared(self, byte_count):
+        """The copies of a cluster's blocks lie a fixed distance apart."""
+        with self.builder.goto_block(self.start_of_thread):
+            return super().shared(byte_count + 7 * SHARED_BYTES) + self.block() % 8 * SHARED_BYTES
+
+    def in_block(self, address, rank):
+        return address + (rank - self.block() % self.cluster) * SHARED_BYTES
+
+    def _shuffled(self, word, distance):
+        self.store(self.lanes, self.thread() * 4, word)
+        self.barrier()
+        received = self.load(self.lanes, (self.thread() ^ distance) * 4, word.dtype)
+        self.barrier()
+        return received
+
+
+@ctypes.CFUNCTYPE(None)
+def switch():
+    getcurrent().parent.switch()
+
+
+def run_grid(function, words, blocks, threads):
+    """The threads of a block, or of a cluster, take turns to run until their next barrier."""
+    kernel, together = function
+    words = struct.pack("2q", threads, ctypes.cast(switch, ctypes.c_void_p).value) + words
+
+    def run(first, count=1):
+        misalignment = ctypes.c_int64()
+        kernel(ctypes.byref(misalignment), None, words, first, first + count)
+        faults.append(misalignment.value)
+
+    faults = []
+    if not together:
+        run(0, blocks * threads)
+    for first in range(0, blocks * threads, together * threads) if together else ():
+        running = [greenlet(partial(run, first + each)) for each in range(together * threads)]
+        while running:
+            for thread in running:
+                thread.switch()
+            running = [thread for thread in running if not thread.dead]
+    if any(faults):
+        raise DeviceError("cuLaunchKernel failed with CUDA_ERROR_MISALIGNED_ADDRESS.")
 
 
 class Status(IntEnum):
@@ -159,17 +220,16 @@ class SimulatedDriver(driver.Driver):
                 self.api.captured.append(partial(run, values))
                 return
             words = struct.pack(f"{len(constants)}q{operands}", *constants, *values)
-            misalignment = ctypes.c_int64()
-            function(ctypes.byref(misalignment), None, words, 0, blocks * threads)
-            if misalignment.value:
-                raise DeviceError("cuLaunchKernel failed with CUDA_ERROR_MISALIGNED_ADDRESS.")
+            with self.lock:
+                run_grid(function, words, blocks, threads)
 
         return run
 
 
 @cache
 def compiled_for_the_cpu(template):
-    return NativeKernel(loader.load(SimulatedEmitter(template)))
+    code = SimulatedEmitter(template)
+    return NativeKernel(loader.load(code)), code.cooperates * code.cluster
 
 
 @contextmanager
@@ -193,7 +253,5 @@ def connected_to(connect):
 def simulated_gpu():
     with connected_to(cache(SimulatedDriver)) as patch:
         patch.setattr(routine, "_function", compiled_for_the_cpu)
-        # Simulated threads run one after another, so they cannot form teams.
-        patch.setattr(rows, "LARGEST_TEAM", 1)
         patch.setattr(Library, "obstacle", lambda library: "the GPU is simulated")
         yield

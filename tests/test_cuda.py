@@ -26,9 +26,8 @@ from support import (
 import etlpy as etl
 from etlpy import driver
 from etlpy.ops.declare import ELEMENTWISE
-from etlpy.targets.cuda import maps, products, rows
+from etlpy.targets.cuda import maps, products
 from etlpy.targets.cuda.emitter import CudaEmitter
-from etlpy.targets.cuda.rows import LARGEST_TEAM
 
 HOPPER = (9, 0)
 
@@ -115,9 +114,7 @@ def assembled_ptx(*expressions):
     """The PTX of the expressions' one kernel, once the assembler has accepted it."""
     from etlpy.targets.cuda.compiler import assemble, compile_kernel
 
-    with simulated_gpu(), etl.gpu(), pytest.MonkeyPatch.context() as patch:
-        # Nothing runs, so threads may form teams.
-        patch.setattr(rows, "LARGEST_TEAM", LARGEST_TEAM)
+    with simulated_gpu(), etl.gpu():
         (step,) = etl.explain(tuple(map(etl.empty_like, expressions)), expressions).steps
     _, ptx = compile_kernel(CudaEmitter.of(step.routine.kernel.template), "kernel", HOPPER)
     assert assemble(ptx, HOPPER).startswith(b"\x7fELF")
@@ -192,7 +189,7 @@ LAYERS = {
 @pytest.mark.parametrize("name", LAYERS)
 def test_layers_assemble(name, dtype):
     ptx = assembled_ptx(LAYERS[name](etl.zeros((8, 4, 16, 16), dtype)))
-    assert (".local" in ptx) == (name == "attention")
+    assert ".local" not in ptx
 
 
 REQUESTS = {

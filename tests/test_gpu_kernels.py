@@ -26,6 +26,27 @@ def test_rows_of_every_team(length, gpu, rng):
     np.testing.assert_allclose(tensor, special.softmax(x.astype(float), 1), rtol=1e-6)
 
 
+@pytest.mark.parametrize("shape", [(9, 3), (700, 10), (3, 130, 37), (2500, 264), (40_001, 2)])
+@pytest.mark.parametrize("dtype", ["int8", "float32", "complex128"])
+def test_teams_share_columns(shape, dtype, gpu, rng):
+    x = rng.integers(-9, 9, shape).astype(dtype)
+    tensor = on_gpu(x)
+    assert_same(tensor.sum(-2), x.sum(-2))
+    assert_same(tensor.argmin(-2), x.argmin(-2))
+    tensor -= tensor.max(-2, keepdims=True)
+    assert_same(tensor, x - x.max(-2, keepdims=True))
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (1001, 3), (131, 10), (517, 31)])
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float64"])
+def test_short_rows_write_their_own_bytes_only(shape, dtype, gpu, rng):
+    x = rng.integers(-9, 9, (shape[0] + 1, shape[1])).astype(dtype)
+    whole = on_gpu(x)
+    for each in (x[:-1], whole[:-1]):
+        each[...] = each - each.max(1, keepdims=True) + each[0].copy()
+    assert_same(whole, x)
+
+
 @pytest.mark.parametrize("dtype", ["bool", "int8", "int64", "float16", "complex128"])
 def test_blocks_and_scans_in_other_dtypes(dtype, gpu, rng):
     x = rng.integers(-1, 2, (3, 2400)).astype(dtype)
@@ -56,3 +77,17 @@ def test_long_running_sums_go_in_blocks(shape, dtype, gpu, rng):
     x = rng.integers(-1, 2, shape).astype(dtype)
     assert_same(on_gpu(x).cumsum(0), x.cumsum(0))
     assert_same(on_gpu(x).cumsum(), x.cumsum())
+
+
+@pytest.mark.parametrize("shape", [(700, 3, 3), (50, 13, 7), (9, 16, 16), (5, 31, 32), (70, 5, 1)])
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "complex128"])
+def test_batches_of_products_write_their_own_bytes_only(shape, dtype, gpu, rng):
+    count, rows, columns = shape
+    shapes = (count, rows, 5), (count, 5, columns), (count + 1, rows, columns)
+    a, b, c = (rng.integers(-3, 4, each).astype(dtype) for each in shapes)
+    y = on_gpu(c)
+    with etl.select(gemm="cuda"):
+        y[:-1] += on_gpu(a) @ on_gpu(b)
+        y[:-1] += on_gpu(a) @ on_gpu(b.mT.copy()).mT
+    c[:-1] += 2 * (a @ b)
+    assert_same(y, c)

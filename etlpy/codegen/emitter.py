@@ -218,12 +218,16 @@ class Emitter(ABC):
         return first.like(self.call(f"llvm.{name}.{type_suffix(first)}", first.ir.type, *arguments))
 
     def special(self, name: str, *operands: Value) -> Value | None:
-        """The machine's own `scale`, `exponent` or `significand` (see `maths.floats`), if any."""
+        """The machine's own `exp`, `scale`, `exponent` or `significand` (see `maths`), if any."""
         return None
 
     def merged(self, value: Value) -> Value:
         """Marks a float made of parts of others, which must not be folded into a later choice."""
         return value
+
+    def in_few_registers(self, function: Callable[[Value], Value], x: Value, dtype: DType) -> Value:
+        """`function(x)`, of this dtype, for a rare path that should not crowd the usual one."""
+        return function(x)
 
     def any(self, condition: Value) -> Value:
         """Whether `condition` holds in some lane."""

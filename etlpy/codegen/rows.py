@@ -79,7 +79,7 @@ class Rows:
             axis = len(self.shape) - 1 if across else -1
             lanes = lanes_for(sweep.limit.shape[axis])
             accesses = [access(layout, axis, lanes) for layout in (*sweep.outputs, *sweep.inputs)]
-            steps = prod(self.row_shape(sweep)) / (1 if across else lanes * team)
+            steps = prod(self.row_shape(sweep)) / (team if across else lanes * team)
             in_blocks = steps > BLOCK_STEPS and any(map(is_compensated, sweep.foldings))
             # Several loops follow the order of memory, which need not be that of the positions.
             one_loop = len(self.row_shape(sweep)) == 1

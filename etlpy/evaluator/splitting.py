@@ -63,8 +63,11 @@ def _cut(node: Node, device: str) -> tuple[tuple[int, ...], int] | None:
         # However many tasks there are, walking down long columns would defeat the prefetcher.
         goal, has_enough_tasks = max(thresholds.CHUNK_ROWS, elements // width), False
     else:
-        goal = max(3 * thresholds.CHUNK_ROWS, operand.size // (4 * thresholds.GPU_THREADS))
-        has_enough_tasks = 2 * node.size >= thresholds.GPU_THREADS
+        # A team shares each chunk, and the narrower the rows, the more members fit in its block.
+        team = max(8, 1024 // width)
+        goal = team * max(thresholds.CHUNK_ROWS, operand.size // (4 * thresholds.GPU_THREADS))
+        has_enough_tasks = node.size * team >= 4 * thresholds.GPU_THREADS
+        has_enough_tasks |= operand.size <= thresholds.GPU_SPLIT_ELEMENTS and length <= 16 * goal
     if length <= 2 * goal or has_enough_tasks:
         return None
 

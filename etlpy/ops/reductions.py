@@ -24,9 +24,9 @@ from etlpy.graph.dtypes import BOOL, INT64, DType, arithmetic, native, supported
 from etlpy.graph.layout import CPU, Shape
 from etlpy.graph.operation import Fold, Operation, Signature, broadcast
 from etlpy.memory.leaves import Total
-from etlpy.ops.comparison import where
 from etlpy.ops.declare import method
-from etlpy.ops.joining import concatenate, roll
+from etlpy.ops.gathering import gathered
+from etlpy.ops.joining import concatenate
 from etlpy.ops.views import flatten, integers, moveaxis
 
 __all__ = [
@@ -203,23 +203,19 @@ def _scan(operation: Operation, x: Expr, axis: int | None, dtype: DTypeLike | No
 
 
 def _sums_in_blocks(x: Expr, axis: int, dtype: DType) -> Expr:
-    """Each block is scanned by itself, from the total of those before it."""
+    """Each block is scanned by itself, and then gets the total of those before it."""
     size, wide = thresholds.SCAN_BLOCK, arithmetic(dtype)
     rows = moveaxis(converted(converted(x, dtype), wide), axis, -1)
     *batch, length = rows.shape
-    blocks = rows[..., : length - length % size].reshape(*batch, -1, size)
-    totals = lazily(cumsum)(_reduce(_SUM, blocks, -1, True), -2, wide)
-    is_first = ramp((length // size, 1), (1, 0)) == 0
-    result = _continued(blocks, roll(totals, 1, -2), ~is_first).reshape(*batch, -1)
-    if length % size:
-        rest = _continued(rows[..., -(length % size) :], totals[..., -1, :], True)
-        result = concatenate([result, rest], -1)
+    whole = length - length % size
+    blocks = rows[..., :whole].reshape(*batch, -1, size)
+    sums = _scan(_CUMSUM, blocks, -1, wide).reshape(*batch, whole)
+    totals = lazily(cumsum)(sums[..., size - 1 :: size], -1, wide)
+    sums = concatenate([sums, _scan(_CUMSUM, rows[..., whole:], -1, wide)], -1)
+    block = ramp((length - size,)) >> size.bit_length() - 1
+    before = gathered(totals, block, axes=(len(batch),), position=len(batch), checked=True)
+    result = concatenate([sums[..., :size], before + sums[..., size:]], -1)
     return converted(result if axis == len(batch) else moveaxis(result, -1, axis), dtype)
-
-
-def _continued(rows: Expr, totals: Expr, has_total: Expr | bool) -> Expr:
-    is_start = (ramp(rows.shape[-1:], (1,)) == 0) & has_total
-    return _scan(_CUMSUM, where(is_start, totals + rows, rows), -1, rows.dtype)
 
 
 @method

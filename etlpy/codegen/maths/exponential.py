@@ -33,6 +33,8 @@ def _expm1_near_zero(r: Value) -> Value:
 
 def exp(x: Value) -> Value:
     """2**n times a polynomial in the reduced argument. 1.2 ULP."""
+    if (own := x.code.special("exp", x)) is not None:
+        return own
     limit = Format.of(x).vanishing * LN2
     n, r = reduce(clamp(x, -limit, limit))
     return scale(_exp_near_zero(r), n)

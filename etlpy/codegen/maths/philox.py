@@ -39,21 +39,21 @@ def bits(position: Value, key: Value, stream: int, dtype: DType) -> Value:
             return [words[0] & _LOW | words[1] << 32, words[2] & _LOW | words[3] << 32]
         return [word.astype(dtype) for word in words]
 
-    def one_by_one() -> Value:
+    def one_by_one(position: Value) -> Value:
         first, *others = drawn(position)
         for number, element in enumerate(others, 1):
             first = where(position & count - 1 == number, element, first)
         return first
 
     if lanes % count:
-        return one_by_one()
+        return one_by_one(position)
     # Where lanes run along whole blocks, as they mostly do, each block is computed once.
     start = position.lane(0) & -count
     result = Variable(code.constant(0, dtype, lanes))
     is_apart = code.any(position != start + code.lane_numbers(lanes, position.dtype))
     with code.either(is_apart) as (apart, together):
         with apart:
-            result.value = one_by_one()
+            result.value = code.in_few_registers(one_by_one, position, dtype)
         with together:
             result.value = _interleaved(drawn(position.shuffle(range(0, lanes, count))))
     return result.value

@@ -15,6 +15,7 @@ from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.blocking import tile_shape
 from etlpy.targets.cpu.decoding import Query
 from etlpy.targets.cpu.emitter import CpuEmitter
+from etlpy.targets.cpu.prefill import Block
 from etlpy.targets.cpu.routine import CpuRoutine
 
 # Tiles have the same rows for any number of keys, so that a growing sequence compiles nothing.
@@ -59,7 +60,7 @@ def _emit(
         if singly:
             Query(code, design, sizes, operands, batch, block).emit()
         else:
-            attention.Block(code, design, sizes, operands, batch, block * design.width).emit()
+            Block(code, design, sizes, operands, batch, block * design.width).emit()
 
 
 _emit_singly, _emit_blocks = partial(_emit, singly=True), partial(_emit, singly=False)

@@ -17,7 +17,7 @@ _INSTRUCTIONS = {
 def special(name: str, *operands: Value) -> Value | None:
     first = operands[0]
     lanes, size = first.lanes, first.lanes * first.dtype.itemsize
-    if size < 16 or lanes.bit_count() != 1:
+    if name not in _INSTRUCTIONS or size < 16 or lanes.bit_count() != 1:
         return None
     if size > _REGISTER_BYTES:
         halves = range(lanes // 2), range(lanes // 2, lanes)

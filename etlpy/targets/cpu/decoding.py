@@ -6,11 +6,12 @@ from collections.abc import Callable
 from math import inf
 
 from etlpy.codegen.access import Place
-from etlpy.codegen.attention import CHANNEL, FEATURE, KEY, Queries, weight
+from etlpy.codegen.attention import CHANNEL, FEATURE, KEY, Queries
 from etlpy.codegen.emitter import Variable
 from etlpy.codegen.panel import Panel
 from etlpy.codegen.tile import Tile, dot_products
 from etlpy.codegen.value import Value, greater, lesser, multiply_add, where
+from etlpy.targets.cpu.prefill import weight
 
 _BLOCK_KEYS = 512
 

@@ -54,6 +54,9 @@ def compile_kernel(code: CudaEmitter, name: str, capability: tuple[int, ...]) ->
     entry = result.library.get_function(result.fndesc.llvm_func_name)
     compiler.kernel_fixup(entry, debug=False)
     nvvm.set_launch_bounds(entry, code.most_threads)
+    if code.cluster > 1:
+        note = entry.module.add_metadata([entry, "cluster_dim_x", ir.IntType(32)(code.cluster)])
+        entry.module.get_named_metadata("nvvm.annotations").add(note)
 
     code.function.attributes.add("alwaysinline")
     code.function.linkage = "linkonce_odr"

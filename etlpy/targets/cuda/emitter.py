@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from math import log
 
 import numpy as np
 from llvmlite import ir
 
-from etlpy.codegen.emitter import Emitter
+from etlpy.codegen.emitter import Emitter, Variable
 from etlpy.codegen.kernel import Template
-from etlpy.codegen.value import Operand, Value, llvm_type, vector
+from etlpy.codegen.maths.floats import Format, fma
+from etlpy.codegen.value import Operand, Value, intrinsic, llvm_type, vector, where
 from etlpy.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType
+from etlpy.graph.layout import FULL_ALIGNMENT
 
 BLOCK_THREADS, WARP_THREADS = 128, 32
 
@@ -24,17 +27,24 @@ _INSTRUCTIONS = {
     "ceil": "cvt.rpi.{0}.{0}",
     "trunc": "cvt.rzi.{0}.{0}",
     "rint": "cvt.rni.{0}.{0}",
+    "minnum": "min.{0}",
+    "maxnum": "max.{0}",
+    "exp2": "ex2.approx.ftz.{0}",
 }
-_SHARED = 3
+# The most memory that a block may share without asking the driver for more.
+SHARED_BYTES = 48 << 10
+_LOG2_E = 1 / log(2)
 _REGISTERS = {FLOAT16: "h", FLOAT32: "f", FLOAT64: "d"}
 
 
 class CudaEmitter(Emitter):
     """A kernel takes its words as parameters, and each thread runs one task."""
 
-    address_space = 1
+    address_space, shared_space = 1, 3
     most_threads: int | None = None
     """Of a block, which the registers must then suffice for."""
+    cluster = 1
+    """The consecutive blocks that run at the same time, and can read each other's shared memory."""
 
     @classmethod
     def of(cls, template: Template) -> CudaEmitter:
@@ -45,7 +55,42 @@ class CudaEmitter(Emitter):
 
     @contextmanager
     def tasks(self) -> Iterator[Value]:
-        yield self._register("ctaid.x") * self._register("ntid.x") + self._register("tid.x")
+        yield self.block() * self._register("ntid.x") + self.thread()
+
+    def block(self) -> Value:
+        return self._register("ctaid.x")
+
+    def thread(self) -> Value:
+        """Its number within its block."""
+        return self._register("tid.x")
+
+    def barrier(self) -> None:
+        """Wait for every thread of the block, and see what they have written."""
+        self.call("llvm.nvvm.barrier0", ir.VoidType())
+
+    def cluster_barrier(self, publishes: bool = True) -> None:
+        """The same for the blocks of a cluster. To publish its writes, a thread waits for them."""
+        arrive = "barrier.cluster.arrive" + ".relaxed" * (not publishes)
+        self._assembly(f"{arrive}; barrier.cluster.wait;", ir.VoidType(), "~{memory}")
+
+    def in_block(self, address: Value, rank: Value) -> Value:
+        """An address in shared memory, as it lies in another block of the cluster."""
+        operands = address.ir, rank.astype(UINT32).ir
+        return address.like(
+            self._assembly("mapa.u64 $0, $1, $2;", address.ir.type, "=l,l,r", *operands)
+        )
+
+    def shared(self, byte_count: int) -> Value:
+        """The address of memory that the threads of a block share."""
+        self.address_space = 0
+        cells, name = ir.ArrayType(ir.IntType(8), byte_count), self.module.get_unique_name("shared")
+        memory = ir.GlobalVariable(self.module, cells, name, self.shared_space)
+        memory.linkage, memory.align = "internal", FULL_ALIGNMENT
+        memory.initializer = ir.Constant(cells, ir.Undefined)
+        generic = (
+            self.entry.addrspacecast(memory, cells.as_pointer()) if self.shared_space else memory
+        )
+        return Value(self, self.entry.ptrtoint(generic, llvm_type(INT64)), INT64)
 
     def load(
         self,
@@ -82,21 +127,16 @@ class CudaEmitter(Emitter):
             _INSTRUCTIONS[name].format(f"f{8 * dtype.itemsize}"), dtype, *operands
         )
 
-    def from_warps(self, value: Value, warps: int) -> Value:
-        """In a block of so many warps, lane `n` of each gets the value of warp `n % warps`."""
-        self.most_threads = warps * WARP_THREADS
-        cells = ir.ArrayType(value.ir.type, warps)
-        shared = ir.GlobalVariable(
-            self.module, cells, self.module.get_unique_name("warps"), _SHARED
-        )
-        shared.linkage, shared.initializer = "internal", ir.Constant(cells, ir.Undefined)
-        thread, zero = self._register("tid.x"), self.constant(0).ir
-        with self.when(thread & WARP_THREADS - 1 == 0):
-            own = thread >> WARP_THREADS.bit_length() - 1
-            self.builder.store(value.ir, self.builder.gep(shared, [zero, own.ir]))
-        self.call("llvm.nvvm.barrier0", ir.VoidType())
-        other = thread & warps - 1
-        return value.like(self.builder.load(self.builder.gep(shared, [zero, other.ir])))
+    def special(self, name: str, *operands: Value) -> Value | None:
+        return _exp(*operands) if (name, operands[0].dtype) == ("exp", FLOAT32) else None
+
+    def in_few_registers(self, function: Callable[[Value], Value], x: Value, dtype: DType) -> Value:
+        """A lane at a time. The registers that a kernel takes limit the threads that can run."""
+        result = Variable(self.constant(0, dtype, x.lanes))
+        with self.loop(0, self.constant(x.lanes)) as lane:
+            own = Value(self, self.builder.extract_element(x.ir, lane.ir), x.dtype)
+            result.value = where(self.lane_numbers(x.lanes) == lane, function(own), result.value)
+        return result.value
 
     def exchange(self, value: Value, distance: int) -> Value:
         """The value of the thread in this warp whose number differs by the bit `distance`."""
@@ -124,6 +164,12 @@ class CudaEmitter(Emitter):
     def narrow_half(self, value: Value) -> Value:
         return self._each_lane("cvt.rn.f16.f32", FLOAT16, value)
 
+    def _assembly(
+        self, text: str, result: ir.Type, registers: str, *operands: ir.Value
+    ) -> ir.Value:
+        signature = ir.FunctionType(result, [each.type for each in operands])
+        return self.builder.asm(signature, text, registers, operands, side_effect=True)
+
     def _register(self, name: str) -> Value:
         number = self.call(f"llvm.nvvm.read.ptx.sreg.{name}", llvm_type(UINT32))
         return Value(self, number, UINT32).astype(INT64)
@@ -136,6 +182,16 @@ class CudaEmitter(Emitter):
         lanes = [[each.lane(lane).ir for each in operands] for lane in range(operands[0].lanes)]
         results = [self.builder.call(assembly, lane, attrs=("readnone",)) for lane in lanes]
         return vector([Value(self, result, dtype) for result in results])
+
+
+def _exp(x: Value) -> Value:
+    """2**n times the hardware's 2**r, which also takes care of all that is out of range. 3 ULP."""
+    form, high = Format.of(x), float(np.float32(_LOG2_E))
+    zero = form.rounder + form.bias
+    biased = intrinsic("maxnum", fma(x, high, zero), form.rounder + 1)
+    biased = intrinsic("minnum", biased, zero + form.bias)
+    r = fma(x, _LOG2_E - high, fma(x, high, zero - biased))
+    return intrinsic("exp2", r) * (biased.bits << form.fraction_bits).view(x.dtype)
 
 
 def _word_count(dtype: DType, lanes: int, alignment: int) -> int:

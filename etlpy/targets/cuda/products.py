@@ -1,6 +1,7 @@
 """Batches of small products: each thread keeps a tile of one result in registers.
 
-The threads of a matrix are neighbours, so the level-1 cache serves all but the first read of it.
+The threads of a matrix are neighbours, so shared memory or the level-1 cache serves all but the
+first read of it.
 """
 
 from __future__ import annotations
@@ -10,7 +11,6 @@ from typing import Generic, NamedTuple
 
 from etlpy import thresholds
 from etlpy.codegen.access import Access, Pattern, Place
-from etlpy.codegen.emitter import Emitter
 from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide, even_share
 from etlpy.codegen.mapping import Mapping
 from etlpy.codegen.tile import Tile, with_merged_batch
@@ -18,10 +18,13 @@ from etlpy.codegen.value import Value, lesser, vector
 from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import DType, arithmetic
 from etlpy.graph.layout import FULL_ALIGNMENT, Layout
+from etlpy.targets.cuda import staging
+from etlpy.targets.cuda.emitter import CudaEmitter
 from etlpy.targets.cuda.indexing import NARROW_INDICES, Extent, access_along, extents, locate
 from etlpy.targets.cuda.routine import CudaRoutine
 
 _MOST_LANES = 4
+_STAGED_ROWS = 8
 
 
 class Factor(NamedTuple):
@@ -42,11 +45,14 @@ class Design(NamedTuple):
     """The elements of the inner axis that are loaded together."""
     depth: int | None
     """The inner extent, if it is short enough to unroll."""
+    is_ragged: bool
+    """Whether the last tile of a row has fewer columns."""
     narrow: bool
+    buffers: tuple[staging.Buffer, ...]
 
 
 class Sizes(NamedTuple, Generic[Number]):
-    tile_count: Number
+    tasks: staging.Sizes[Number]
     tiles: tuple[Extent[Number], ...]
     rows: Number
     columns: Number
@@ -62,18 +68,27 @@ def lower(work: Work) -> CudaRoutine:
     (*batch, rows, columns), depth = layouts[0].shape, work.contraction.depth
     widest = min(FULL_ALIGNMENT // arithmetic(dtype).itemsize, _MOST_LANES)
     height, lanes, step = _tile_height(rows, right), gcd(columns, widest), gcd(depth, widest)
-    tiles = (*batch, ceil_divide(rows, height), columns // lanes)
+    stage = None
+    if len(batch) == 1 and _gains_from_staging(rows, right, lanes == widest, step == widest):
+        tile = even_share(rows, _STAGED_ROWS), lanes if lanes > 1 or columns == 1 else widest
+        tasks = prod(map(ceil_divide, (rows, columns), tile))
+        if stage := staging.staged(layouts, work.slots, len(work.outputs), tasks):
+            height, lanes = tile
+    tiles = (*batch, ceil_divide(rows, height), ceil_divide(columns, lanes))
+    stage = stage or staging.unstaged(prod(tiles))
     design = Design(
         Mapping.of(work, [access_along(layout, -1, lanes) for layout in mapped]),
         dtype,
         *(_factor(left, -2, -1, height, step), _factor(right, -1, -2, lanes, step), step),
         depth if depth <= thresholds.UNROLLED_DEPTH else None,
+        columns % lanes > 0,
         prod(tiles) < NARROW_INDICES,
+        stage.buffers,
     )
     strides = tuple(layout.strides for layout in layouts)
-    sizes = Sizes(prod(tiles), extents(tiles), rows, columns, depth, strides)
+    sizes = Sizes(stage.sizes, extents(tiles), rows, columns, depth, strides)
     summary = f"a tile of {height} x {lanes} for each thread"
-    return CudaRoutine(summary, Kernel(_emit, design, sizes, layouts), prod(tiles))
+    return CudaRoutine(summary, Kernel(_emit, design, sizes, layouts), stage.threads)
 
 
 def _tile_height(rows: int, right: Layout) -> int:
@@ -84,6 +99,13 @@ def _tile_height(rows: int, right: Layout) -> int:
     return even_share(rows, most)
 
 
+def _gains_from_staging(rows: int, right: Layout, whole_rows: bool, whole_depth: bool) -> bool:
+    """Lines of whole vectors load well as they lie, and in shared memory can meet in one bank."""
+    if Access.along(right, -1).pattern is Pattern.STRIDED:
+        return not whole_depth
+    return rows > _STAGED_ROWS or not whole_rows
+
+
 def _factor(layout: Layout, outer: int, inner: int, count: int, step: int) -> Factor:
     across = access_along(layout, outer, count)
     if across.pattern is Pattern.CONTIGUOUS and layout.shape[outer] % count == 0:
@@ -91,10 +113,10 @@ def _factor(layout: Layout, outer: int, inner: int, count: int, step: int) -> Fa
     return Factor(access_along(layout, inner, step), count, across=False)
 
 
-def _emit(code: Emitter, design: Design, sizes: Sizes[Value], operands: list[Value]) -> None:
+def _emit(code: CudaEmitter, design: Design, sizes: Sizes[Value], operands: list[Value]) -> None:
     height, lanes = design.left.extent, design.right.extent
     *_, left_strides, right_strides = sizes.strides
-    with code.tasks() as thread, code.when(thread < sizes.tile_count):
+    with staging.tasks(code, design.buffers, sizes.tasks, operands) as (thread, operands):
         *batch, row, column = locate(thread, sizes.tiles, design.narrow)
         row, column = row * height, column * lanes
         left = Place(advanced(operands[-2], batch, left_strides), row, left_strides[-2])
@@ -121,7 +143,8 @@ def _emit(code: Emitter, design: Design, sizes: Sizes[Value], operands: list[Val
                 places = design.epilogue.places(
                     operands, sizes.strides, [*batch, row + offset, column]
                 )
-                design.epilogue.emit(places, lanes, given=[total.astype(design.dtype)])
+                count = sizes.columns - column if design.is_ragged else None
+                design.epilogue.emit(places, lanes, count, [total.astype(design.dtype)])
 
 
 def _read(

@@ -21,8 +21,10 @@ from etlpy.codegen.kernel import advanced
 from etlpy.codegen.program import Folding
 from etlpy.codegen.sweeps import Stage, StageSizes, fold_results, places_in_row
 from etlpy.codegen.value import Value, lesser, vector, where
-from etlpy.graph.dtypes import INT64, UINT32
+from etlpy.graph.dtypes import INT64, UINT32, DType
+from etlpy.targets.cuda import staging
 from etlpy.targets.cuda.emitter import WARP_THREADS, CudaEmitter
+from etlpy.targets.cuda.shared import Shared
 
 
 class Batch(NamedTuple):
@@ -38,9 +40,14 @@ class Batch(NamedTuple):
 class Design(NamedTuple):
     rows: sweeps.Design
     team: int
+    blocks: int
+    """Those that a team spans."""
+    breadth: int
+    """The teams whose members alternate in a block, when neighbouring threads go across rows."""
     batches: tuple[Batch, ...]
     narrow: bool
     """Whether 32 bits can count the rows, and the elements of each."""
+    buffers: tuple[staging.Buffer, ...]
 
 
 @dataclass
@@ -51,8 +58,11 @@ class Member:
     design: Design
     row: Sequence[Value]
     number: Value
+    is_needed: Value | None = None
+    """A spare team repeats another's work, so that it meets every barrier, and writes nothing."""
     _totals: list[Value] = field(default_factory=list)
     _loaded: dict[tuple[int, int], Value] = field(default_factory=dict)
+    _cells: dict[DType, Shared] = field(default_factory=dict)
 
     def sweep(
         self, stage: Stage, batch: Batch, sizes: StageSizes[Value], bases: Sequence[Value]
@@ -81,13 +91,13 @@ class Member:
                 pending.append((is_inside, places, results))
             # No load could be moved ahead of a store, which might alter it.
             for is_inside, places, results in pending if mapping.outputs else ():
-                with code.when(is_inside):
+                with code.when(is_inside), code.when(self.is_needed):
                     mapping.store(places, lanes, None, results)
             for accumulator in accumulators:
                 accumulator.end_block()
         if not mapping.outputs:
             for each, folding in zip(accumulators, foldings, strict=True):
-                self._totals += each.lanes() if across else self._merged(each, folding)
+                self._totals += (self._merged_across if across else self._merged)(each, folding)
 
     @contextmanager
     def _batches(
@@ -118,14 +128,57 @@ class Member:
 
     def _merged(self, accumulator: Accumulator, folding: Folding) -> Sequence[Value]:
         """The state of the whole team, merged in an order that its size fixes."""
-        state, (warps, rest) = accumulator.merged(), divmod(self.design.team, WARP_THREADS)
-        state = self._among_lanes(folding, state, rest or WARP_THREADS)
+        blocks = self.design.blocks
+        warps, rest = divmod(self.design.team // blocks, WARP_THREADS)
+        state = self.among_lanes(folding, accumulator.merged(), rest or WARP_THREADS)
         if warps > 1:
-            state = [each.partwise(partial(self.code.from_warps, warps=warps)) for each in state]
-            state = self._among_lanes(folding, state, warps)
+            state = self.among_lanes(folding, [self.from_warps(x, warps) for x in state], warps)
+        if blocks > 1:
+            state = self.among_lanes(folding, list(map(self._from_blocks, state)), blocks)
         return state
 
-    def _among_lanes(self, folding: Folding, state: Sequence[Value], count: int) -> Sequence[Value]:
+    def from_warps(self, value: Value, warps: int) -> Value:
+        """Lane `n` of each warp gets the value of warp `n % warps`."""
+        code, cells = self.code, Shared(self.code, value.dtype, warps)
+        with code.when(self.number & WARP_THREADS - 1 == 0):
+            cells.store(code.thread() // WARP_THREADS, value)
+        code.barrier()
+        return cells.load(self.number & warps - 1)
+
+    def _from_blocks(self, value: Value) -> Value:
+        code, cell, first = self.code, Shared(self.code, value.dtype, 1), self.code.constant(0)
+        with code.when(code.thread() == 0):
+            cell.store(first, value)
+        code.cluster_barrier()
+        return cell.of_block(self.number & self.design.blocks - 1).load(first)
+
+    def _merged_across(self, accumulator: Accumulator, folding: Folding) -> Sequence[Value]:
+        """The same for each lane. These members lie in different warps."""
+        code, team, breadth = self.code, self.design.team, self.design.breadth
+        if team == 1:
+            return accumulator.lanes()
+        state, distance = list(map(Variable, accumulator.lanes())), Variable(code.constant(1))
+        with code.repeat(lambda: distance.value < team):
+            other = code.thread() + ((self.number ^ distance.value) - self.number) * breadth
+            own = [each.value for each in state]
+            merged = folding.fold.combine(own, [self._from_thread(each, other) for each in own])
+            for variable, value in zip(state, merged, strict=True):
+                variable.value = value
+            distance.value *= 2
+        return [each.value for each in state]
+
+    def _from_thread(self, value: Value, other: Value) -> Value:
+        code, design, lanes = self.code, self.design, []
+        if value.dtype not in self._cells:
+            self._cells[value.dtype] = Shared(code, value.dtype, design.team * design.breadth)
+        for lane in range(value.lanes):
+            self._cells[value.dtype].store(code.thread(), value.lane(lane))
+            code.barrier()
+            lanes.append(self._cells[value.dtype].load(other))
+            code.barrier()
+        return vector(lanes)
+
+    def among_lanes(self, folding: Folding, state: Sequence[Value], count: int) -> Sequence[Value]:
         for bit in range(count.bit_length() - 1):
             exchange = partial(self.code.exchange, distance=1 << bit)
             state = folding.fold.combine(state, [value.partwise(exchange) for value in state])
@@ -133,7 +186,7 @@ class Member:
 
 
 class _Scan:
-    """Running results along a row that up to a warp shares."""
+    """Running results along a row that up to a block shares."""
 
     def __init__(self, member: Member, folding: Folding) -> None:
         self._member, self._folding = member, folding
@@ -145,14 +198,27 @@ class _Scan:
         elements = elements.astype(self._folding.dtypes[0]).astype(self._identity.dtype)
         own = list(accumulate(map(elements.lane, range(elements.lanes)), self._combine))
         before, total = self._identity, own[-1]
-        for bit in range(self._member.design.team.bit_length() - 1):
+        team = self._member.design.team
+        for bit in range(min(team, WARP_THREADS).bit_length() - 1):
             other = total.partwise(partial(self._member.code.exchange, distance=1 << bit))
             is_later = self._member.number & 1 << bit != 0
             before = where(is_later, self._combine(other, before), before)
             total = self._combine(total, other)
+        if team > WARP_THREADS:
+            earlier, total = self._among_warps(total, team // WARP_THREADS)
+            before = self._combine(earlier, before)
         before = self._combine(self._so_far.value, before)
         self._so_far.value = self._combine(self._so_far.value, total)
         return self._combine(before, vector(own))
+
+    def _among_warps(self, total: Value, warps: int) -> list[Value]:
+        """The totals of the warps before this one, and of all."""
+        member = self._member
+        totals = member.from_warps(total, warps)
+        member.code.barrier()
+        is_earlier = member.number & warps - 1 < member.number // WARP_THREADS
+        parts = where(is_earlier, totals, self._identity), totals
+        return [member.among_lanes(self._folding, [each], warps)[0] for each in parts]
 
     def _combine(self, earlier: Value, later: Value) -> Value:
         return self._folding.fold.combine([earlier], [later])[0]
