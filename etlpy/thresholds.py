@@ -87,3 +87,15 @@ HEAD_FEATURES = 1024
 
 # The longest inner extent that a product kernel is specialised for.
 UNROLLED_DEPTH = 16
+
+# cuDNN takes a convolution from so many multiply-adds, with so many pairs of channels in a group.
+CUDNN_PRODUCTS, CUDNN_CHANNEL_PAIRS = 1 << 26, 64
+# Or one with so many terms in an element, which one thread of etlpy's kernel would add up alone.
+CUDNN_LONG_SUM = 2048
+# It takes attention from so many queries and scores. It builds a kernel for each shape, and
+# decoding has few queries and a new length at every step.
+CUDNN_QUERIES, CUDNN_SCORES = 16, 1 << 16
+# The most of the GPU's memory that one of its engines may ask for as a workspace.
+CUDNN_WORKSPACE_SHARE = 1 / 32
+# cuBLAS factorises a batch together, which wins if it has a matrix for every so many rows.
+BATCHED_ROWS_PER_MATRIX = 64

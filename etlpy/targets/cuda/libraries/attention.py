@@ -28,8 +28,6 @@ from etlpy.targets.cuda.libraries.loading import AMPERE, MOST_BLOCKS, MOST_ELEME
 
 # What every GPU since Ampere takes.
 _FEATURE_STEP, _MOST_FEATURES = 8, 128
-# cuDNN builds a kernel for each shape. Decoding has few queries, and a new length at every step.
-_LEAST_QUERIES, _LEAST_SCORES = 16, 1 << 16
 
 
 def obstacle(node: Node) -> str | None:
@@ -56,7 +54,7 @@ def obstacle(node: Node) -> str | None:
 def is_slower(node: Node) -> str | None:
     """Why etlpy's kernel is the better default, if it is."""
     (*batch, queries, _), (keys, _), *_ = node.nests[0]
-    if queries < _LEAST_QUERIES or prod(batch) * queries * keys < _LEAST_SCORES:
+    if queries < thresholds.CUDNN_QUERIES or prod(batch) * queries * keys < thresholds.CUDNN_SCORES:
         return "there are few queries or few scores"
     return None
 

@@ -20,11 +20,6 @@ from etlpy.targets.cuda.libraries import graphs, touches
 from etlpy.targets.cuda.libraries.binding import Binding, bound, packed
 from etlpy.targets.cuda.libraries.loading import has_bfloat16_factors, needs_dtype, size_obstacle
 
-# etlpy's kernel is faster below so many multiply-adds, or so many pairs of channels in a group.
-_LEAST_PRODUCTS, _LEAST_CHANNEL_PAIRS = 1 << 26, 64
-# But one of its threads adds up all the terms of an element, so not if there are so many.
-_LONG_SUM = 2048
-
 _FORWARD, _INPUT_GRADIENT, _KERNEL_GRADIENT = "conv_fprop", "conv_dgrad", "conv_wgrad"
 # The letter of the parts into which a kernel's gradient divides the batch.
 _PARTS = "p"
@@ -53,12 +48,12 @@ def obstacle(node: Node) -> str | None:
 def is_slower(node: Node) -> str | None:
     """Why etlpy's kernel is the better default, if it is."""
     terms = max(prod(nest.inner) for nest in node.nests)
-    if node.operation.family == "conv4" and terms >= _LONG_SUM:
+    if node.operation.family == "conv4" and terms >= thresholds.CUDNN_LONG_SUM:
         return None
-    if sum(prod(nest.outer + nest.inner) for nest in node.nests) < _LEAST_PRODUCTS:
+    if sum(prod(nest.outer + nest.inner) for nest in node.nests) < thresholds.CUDNN_PRODUCTS:
         return "the convolution is small"
     extents = dict(node.keywords["geometry"].extents)
-    if extents.get("c", 1) * extents.get("k", 1) < _LEAST_CHANNEL_PAIRS:
+    if extents.get("c", 1) * extents.get("k", 1) < thresholds.CUDNN_CHANNEL_PAIRS:
         return "a group has few channels"
     return None
 

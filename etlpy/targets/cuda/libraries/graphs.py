@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from etlpy import thresholds
 from etlpy.codegen.work import Runner
 from etlpy.driver import gpu
 from etlpy.graph.dtypes import DType
@@ -13,8 +14,6 @@ from etlpy.graph.layout import Shape
 from etlpy.targets.cuda.libraries.loading import Library, workspace
 
 _DATA_TYPES = {"float16": "HALF", "bfloat16": "BFLOAT16", "float32": "FLOAT"}
-# The most of the device's memory that an engine may ask for as its workspace.
-_WORKSPACE_SHARE = 1 / 32
 
 
 class Tensor(NamedTuple):
@@ -94,7 +93,9 @@ def _build(
     graph.create_execution_plans([api.heur_mode.A, api.heur_mode.FALLBACK])
     graph.deselect_numeric_notes([getattr(api.numerical_note, name) for name in refused])
     graph.deselect_engines(list(barred))
-    graph.deselect_workspace_greater_than(int(gpu().memory_bytes * _WORKSPACE_SHARE))
+    graph.deselect_workspace_greater_than(
+        int(gpu().memory_bytes * thresholds.CUDNN_WORKSPACE_SHARE)
+    )
     graph.check_support()
     graph.build_plans()
     return graph

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from etlpy import thresholds
 from etlpy.codegen.work import Runner
 from etlpy.driver import gpu
 from etlpy.graph.dtypes import INT32, INT64, DType
@@ -22,8 +23,6 @@ from etlpy.targets.cuda.libraries.binding import Argument, Binding, bound, broad
 from etlpy.targets.cuda.libraries.loading import Library, data_type, size_obstacle, workspace
 from etlpy.targets.cuda.libraries.products import CUBLAS
 
-# cuBLAS factorises a batch together, which wins if it has a matrix for every so many rows.
-_ROWS_PER_MATRIX = 64
 _PREFIXES = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
 _NOT_TRANSPOSED = 0
 
@@ -112,7 +111,7 @@ class _Factors:
     def __init__(self, layout: Layout, address: int) -> None:
         self._shape, self._dtype, self._side = layout.shape[:-1], layout.dtype, layout.shape[-1]
         self._count = count = prod(layout.shape[:-2])
-        self._is_batched = count > 1 and count * _ROWS_PER_MATRIX >= self._side
+        self._is_batched = count > 1 and count * thresholds.BATCHED_ROWS_PER_MATRIX >= self._side
         self._row_dtype = INT32 if self._is_batched else INT64
         self._rows = workspace(prod(self._shape) * self._row_dtype.itemsize)
         self._statuses = workspace(count * INT32.itemsize)
