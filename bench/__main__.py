@@ -4,10 +4,8 @@ Writes a table, JSON and a chart. Exits with 1 if etlpy fails or is wrong on a c
 """
 
 import argparse
-import os
 import re
 from contextlib import closing
-from importlib.util import find_spec
 from itertools import groupby
 from math import inf
 from operator import attrgetter, itemgetter
@@ -20,38 +18,35 @@ from bench import chart, machine, race, report
 from bench.case import Case
 from bench.cases import SUITES, compile_cases, limit_cases, timed_cases
 from bench.generated.cases import generate
+from bench.options import add_machine, add_peers, installed
 from bench.peers import PEERS
-from bench.process import HUNG_SECONDS
+from bench.process import HUNG_SECONDS, describe
 from bench.results import Run
 
+CASE_PEERS = [name for name in PEERS if name != "torch.graphs"]
 SAVE_SECONDS = 5
 COMPILING_SHARE = 0.4  # of the time allowed, the most that compiling ahead may take
 HEADING = attrgetter("heading")
 
 
 def parse_arguments() -> argparse.Namespace:
-    cores = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     add = parser.add_argument
     suites = "; ".join(f"{name} ({', '.join(groups)})" for name, groups in SUITES.items())
     filters = f"a regex on 'group name shape dtype', 'generated', or a suite: {suites}"
     add("filter", nargs="?", default="", type=re.compile, help=filters)
     add("--quick", action="store_true", help="every fifth case of each group, in fewer rounds")
-    add("--device", choices=("cpu", "cuda"), default="cpu")
-    add("--threads", type=int, choices=range(1, cores + 1), default=cores, metavar="N")
+    add_machine(parser)
     add("--seconds", type=float, default=inf, help="after which no more cases are started")
     add("--seed", type=int, default=0, metavar="N", help="of the generated cases")
     add("--count", type=int, default=400, metavar="N", help="the default reaches every operation")
     add("--only", type=int, nargs="+", metavar="N", help="the numbers of some generated cases")
-    peers = f"some of {','.join(PEERS)}, or '' for none; generated cases omit torch.compile"
-    add("--peers", type=re.compile("[^,]+").findall, help=peers)
+    add_peers(parser, CASE_PEERS)
     add("--output", type=Path, default=Path(__file__).parent / "results", metavar="DIR")
     arguments = parser.parse_args()
     arguments.generated = arguments.filter.pattern == "generated"
-    if arguments.peers is None:
-        arguments.peers = set(PEERS) - ({"torch.compile"} if arguments.generated else set())
-    if unknown := set(arguments.peers) - set(PEERS):
-        parser.error(f"no peer named {', '.join(unknown)}; choose from {', '.join(PEERS)}")
+    if arguments.generated and arguments.peers is parser.get_default("peers"):
+        arguments.peers = set(CASE_PEERS) - {"torch.compile"}  # it takes seconds a case
     return arguments
 
 
@@ -89,9 +84,7 @@ def main() -> int:
     new_expressions = choose(compile_cases(device), arguments.filter, quick)
     if not cases and not new_expressions:
         raise SystemExit(f"No case matches {arguments.filter.pattern!r}.")
-    wanted = {"etlpy", *arguments.peers}
-    names = [name for name, peer in PEERS.items() if name in wanted and device in peer.devices]
-    installed = [name for name in names if name == "etlpy" or find_spec(PEERS[name].module)]
+    names = installed(arguments.peers, device)
 
     machine.configure(device, threads)
     run = Run(device, machine.describe(device, threads), machine.cache_bytes(), seed=arguments.seed)
@@ -99,18 +92,18 @@ def main() -> int:
     stem = arguments.output / (f"generated-{device}" if arguments.generated else device)
     rounds = 3 if quick or arguments.generated or device == "cuda" else 5
     patience, saved = min(HUNG_SECONDS, max(30, arguments.seconds / 5)), -inf
-    with closing(race.Race(installed, device, rounds, patience)) as contest:
-        if threads > len(installed) + 2:  # there are cores to spare while etlpy's compiler is timed
+    with closing(race.Race(names, device, rounds, patience)) as contest:
+        if threads > len(names) + 2:  # there are cores to spare while etlpy's compiler is timed
             contest.warm_up()
         if new_expressions:
             try:
                 run.cold, run.warm = race.first_calls(device, new_expressions)
             except Exception as error:
-                run.compile_failure = race.describe(error)
+                run.compile_failure = describe(error)
             save(run, names, stem)
         if len(cases) > threads > 2:
             until = monotonic() + COMPILING_SHARE * (deadline - monotonic())
-            race.precompile(device, installed, cases, threads, until)
+            race.precompile(device, names, cases, threads, until)
         for case in (progress := tqdm(cases, mininterval=5)):
             if monotonic() > deadline:
                 break

@@ -18,12 +18,14 @@ THREAD_VARIABLES = (
     "NUMEXPR_NUM_THREADS",
     "NUMEXPR_MAX_THREADS",
 )
-ENVIRONMENT = {
-    # One heap that never shrinks: a peer's temporaries cost it no page faults.
+# One heap that never shrinks: a peer's temporaries cost it no page faults.
+HEAP = {
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**40),
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages for all, not for NumPy alone
+}
+ENVIRONMENT = {
     "NVIDIA_TF32_OVERRIDE": "0",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "TORCHINDUCTOR_COMPILE_THREADS": "1",  # no helper processes, which could not be stopped
@@ -31,11 +33,12 @@ ENVIRONMENT = {
 }
 
 
-def configure(device: str, threads: int) -> None:
+def configure(device: str, threads: int, usual_heap: bool = False) -> None:
     """Set the conditions, which processes started from now on inherit."""
     # Affinity is the only thread count that XLA heeds.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     os.environ.update(ENVIRONMENT | dict.fromkeys(THREAD_VARIABLES, str(threads)))
+    os.environ.update({} if usual_heap else HEAP)
     for override in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they hide BLAS's best kernels
         os.environ.pop(override, None)
     if device == "cpu":
@@ -50,6 +53,17 @@ def cache_bytes() -> int:
     # In a virtual machine, `getconf` counts the caches of cores that belong to others.
     size = getoutput("lscpu --bytes --caches=ALL-SIZE").split()[-1]
     return int(size) if size.isdigit() and int(size) else BEYOND_CACHE_BYTES
+
+
+def physical_cores() -> int:
+    """Among those that this process may use. A virtual machine may be told anything."""
+    lines = getoutput("lscpu --parse=CPU,CORE,SOCKET").splitlines()
+    places = [line.split(",", 1) for line in lines if line[:1].isdigit()]
+    return len({core for cpu, core in places if int(cpu) in os.sched_getaffinity(0)})
+
+
+def headline(device: str, threads: int) -> str:
+    return ", ".join(map(" ".join, describe(device, threads).items()))
 
 
 def describe(device: str, threads: int) -> dict[str, str]:

@@ -96,14 +96,18 @@ class Etlpy(Peer):
             return y
 
         # A reduction to a scalar is computed at once, so users never assign it. Nor a utility.
-        is_assigned = case.shape and case.group != "utility" and case.interface != "compound"
+        updates_itself = case.group in ("utility", "recorded") or case.interface == "compound"
+        is_assigned = case.shape and not updates_itself
         call = assign if is_assigned else lambda: formula(*arguments)
         if case.interface == "fuse":
             fused, arrays = etl.fuse(partial(formula, NUMPY)), [x.numpy() for x in operands]
             return lambda: fused(*arrays)
         if case.interface == "record":
+            changed = [(x, x.copy()) for x in operands if case.in_place]
             with etl.record() as step:
                 result = call()
+            for operand, before in changed:  # recording has run the step once
+                operand[...] = before
             return lambda: (step(), result)[1]
         return update if case.outputs > 1 else evaluate if case.interface == "eval" else call
 
@@ -270,6 +274,12 @@ class TorchCompile(Torch):
         return lambda: compiled(*operands)
 
 
+class TorchGraphs(Torch):
+    """Eager PyTorch, captured as a CUDA graph. Only a training step is run so."""
+
+    devices = ("cuda",)
+
+
 class Jax(Peer):
     module = "jax"
 
@@ -374,6 +384,7 @@ PEERS: dict[str, type[Peer]] = {
     "numexpr": Numexpr,
     "torch": Torch,
     "torch.compile": TorchCompile,
+    "torch.graphs": TorchGraphs,
     "jax": Jax,
     "cupy": Cupy,
     "cupy.fuse": CupyFuse,

@@ -9,8 +9,29 @@ from contextlib import suppress
 from multiprocessing import get_context
 from typing import Any
 
+from bench.case import Unsupported
+
 HUNG_SECONDS = 180
 PR_SET_PDEATHSIG = 1
+
+
+class Failure(Exception):
+    """What another process raised, as text."""
+
+
+def describe(error: Exception) -> str:
+    text = " ".join(str(error).split())[:300]
+    return text if isinstance(error, Failure) else f"{type(error).__name__}: {text}"
+
+
+def reporting(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Some libraries' errors cannot be unpickled, which would break the pool."""
+    try:
+        return function(*arguments)
+    except Unsupported:
+        raise
+    except Exception as error:
+        raise Failure(describe(error)) from None
 
 
 def start_worker(environment: dict[str, str]) -> None:
@@ -33,7 +54,7 @@ class Process:
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         self.send(signal.SIGCONT)
-        return self.pool.submit(function, *arguments)
+        return self.pool.submit(reporting, function, *arguments)
 
     def collect(self, future: Future[Any]) -> Any:
         try:

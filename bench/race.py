@@ -20,7 +20,7 @@ from bench import worker
 from bench.case import MEMORY_FORMATS, Case, Unsupported, uniform
 from bench.cases.chains import arithmetic
 from bench.oracle import check_values
-from bench.process import HUNG_SECONDS, Process, start_worker
+from bench.process import HUNG_SECONDS, Process, describe, reporting, start_worker
 from bench.results import FirstCall, Outcome, Result
 
 QUICK_SAMPLE_SECONDS = 0.001  # for generated cases, which are many
@@ -32,10 +32,6 @@ COMPILERS = {
     "cuda": {"torch.compile": 9, "jax": 3, "cupy": 2, "cupy.fuse": 1, "etlpy": 1},
 }
 FATAL_CUDA_ERROR = re.compile("illegal|misaligned|launch.fail", re.IGNORECASE)
-
-
-def describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
 def with_best_peers(own: Result, heats: list[Result]) -> Result:
@@ -85,18 +81,20 @@ class Race:
         # etlpy takes no part in setting the limits that it is held to.
         names = [name for name in self.names if (name, case.group) != ("etlpy", "limit")]
         outcomes = {name: Outcome() for name in names}
-        ready = self.prepare(case, outcomes)
-        least = QUICK_SAMPLE_SECONDS if case.is_generated else worker.SAMPLE_SECONDS
+        result, ready = Result(case, outcomes), self.prepare(case, outcomes)
+        self.time(result, ready, quickly=case.is_generated)
+        return result
+
+    def time(self, result: Result, ready: list[str], quickly: bool = False) -> None:
+        """Add to `result` the samples of the jobs that these peers have prepared."""
+        least = QUICK_SAMPLE_SECONDS if quickly else worker.SAMPLE_SECONDS
         for _ in range(self.rounds):
             for name in ready:
-                process, outcome = self.processes[name], outcomes[name]
+                process, outcome = self.processes[name], result.outcomes[name]
                 if not outcome.failure and sum(outcome.samples) < ENOUGH_SECONDS:
                     with self.surviving(name, outcome):
                         outcome.samples.append(process.call(worker.sample, least))
-            if case.is_generated:
-                ready = contenders(Result(case, outcomes), ready)
-            ready.reverse()
-        return Result(case, outcomes)
+            ready = (contenders(result, ready) if quickly else ready)[::-1]
 
     def prepare(self, case: Case, outcomes: dict[str, Outcome]) -> list[str]:
         """Those peers that have bound the case and got it right."""
@@ -148,7 +146,9 @@ def precompile(
         for name, weight in weights.items():
             size = max(1, round(cores * weight / sum(weights.values())))
             pool = pools.enter_context(get_context("spawn").Pool(size, start_worker, ({},)))
-            tasks += [pool.apply_async(worker.prepare, (name, device, c, False)) for c in cases]
+            tasks += [
+                pool.apply_async(reporting, (worker.prepare, name, device, c, False)) for c in cases
+            ]
         for task in tqdm(tasks, "compiling", mininterval=5):
             # The race meets any failure again, and reports it.
             task.wait(max(0, min(HUNG_SECONDS, deadline - monotonic())))

@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.cases import SUBJECTS
 from bench.generated import summary
 from bench.results import Result, Run
-from bench.targets import judge, rules
+from bench.targets import Verdict, judge, rules
 
 ABSENT = "-"
 WORST_SHOWN = 25
@@ -19,6 +19,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def verdicts(judged: Iterable[Verdict]) -> str:
+    answers = {True: "met", False: "**not met**", None: ABSENT}
+    rows = ([each.subject, each.figure, each.target, answers[each.met]] for each in judged)
+    return table(["Cases", "Measured", "Target", "Verdict"], rows)
 
 
 def row(result: Result, names: list[str]) -> list[str]:
@@ -66,9 +72,8 @@ def markdown(run: Run, names: list[str]) -> str:
         parts += ["## First calls", table(["ms", "empty cache", "second process"], rows)]
     if run.failures:
         parts += ["## Failures", "\n".join("- {} on {}: {}".format(*f) for f in run.failures)]
-    answers = {True: "met", False: "**not met**", None: ABSENT}
-    if rows := [[v.subject, v.figure, v.target, answers[v.met]] for v in judge(run)]:
-        parts += ["## Targets", table(["Cases", "Measured", "Target", "Verdict"], rows)]
+    if judged := list(judge(run)):
+        parts += ["## Targets", verdicts(judged)]
         parts += [rules(run)] if run.device == "cpu" and not generated else []
     return "\n\n".join(parts)
 

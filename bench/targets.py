@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from math import inf
 from statistics import geometric_mean, median
 
 from bench.case import Case
@@ -107,7 +108,7 @@ def call_time(results: list[Result], most: float) -> Finding:
 TWICE = "at least 2x", partial(mean_speedup, least=2, credit=True)
 HALF_AGAIN = "at least 1.5x", partial(mean_speedup, least=1.5, credit=True)
 FLOOR = "none below 0.95x", partial(worst_speedup, least=0.95, credit=True)
-STRICT_FLOOR = "none below 0.95x", partial(worst_speedup, least=0.95, grace=0)
+STRICT_FLOOR = "none below 0.95x", partial(worst_speedup, least=0.95, grace=-inf)
 # The generated cases are judged in overlapping sets.
 SELECTIONS: dict[str, Callable[[Case], bool]] = {
     "Several calls, from 4k elements": lambda case: case.calls > 1 and case.size >= 4096,
@@ -140,7 +141,8 @@ TARGETS: dict[str, list[tuple[str, str, Callable[[list[Result]], Finding]]]] = {
         ("lapack", "at least 0.95x NumPy", partial(worst_speedup, least=0.95)),
         ("predicate", "none below 1x", partial(worst_speedup, least=1)),
         ("utility", "none below 1x", partial(worst_speedup, least=1)),
-        ("draw", "none below 3x", partial(worst_speedup, least=3, grace=0)),
+        ("recorded", "none below 5x", partial(worst_speedup, least=5, grace=-inf)),
+        ("draw", "none below 3x", partial(worst_speedup, least=3, grace=-inf)),
         (FUSED, "at least 2x", partial(mean_speedup, least=2)),
         (ANY, *STRICT_FLOOR),
         (TINY, "at most 1.5x", partial(time_over_numpy, most=1.5)),

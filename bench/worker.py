@@ -119,7 +119,7 @@ def prepare(
     # it saves the page faults that would be most of a case's time.
     if device == "cpu" and case.size > TRIMMED_ELEMENTS:
         ctypes.CDLL(None).malloc_trim(0)
-    if case.group in LIBRARY and name not in ("etlpy", "numpy"):
+    if case.group in (*LIBRARY, "recorded") and name not in ("etlpy", "numpy"):
         raise Unsupported  # these are held to the direct call, not to other libraries
     peer, shown = load(name, device), None
     y, operands = upload(peer, case)

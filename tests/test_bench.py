@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -30,12 +31,13 @@ from bench.cases.attention import heads
 from bench.cases.convolutions import PASSES, thin
 from bench.cases.dense import dense_gelu, dense_relu_nt, product
 from bench.generated import summary, templates
-from bench.generated.cases import generate
+from bench.generated.cases import chain, generate
 from bench.layers import in_numpy
 from bench.namespace import namespace
 from bench.operands import random_operands
 from bench.oracle import WrongResult, check, check_values, excerpt, expected_result
-from bench.process import process_pool
+from bench.process import Failure, Process, process_pool
+from bench.programs import runners
 from bench.race import with_best_peers
 from bench.results import Outcome, Result, Run
 from bench.targets import judge
@@ -50,7 +52,7 @@ SMALL_CASES = [
     *{
         case.formula: case
         for case in sorted(cases.timed_cases("cpu"), key=lambda case: -case.traffic)
-        if case.group in cases.SUITES["breadth"] + cases.SUITES["library"]
+        if case.group in cases.SUITES["breadth"] + cases.SUITES["library"] + ["recorded"]
     }.values(),
 ]
 IMAGES = (2, 4, 9, 8)  # which the strides below do not divide
@@ -194,6 +196,12 @@ def test_three_microseconds_behind_still_meets_a_floor(etlpy, met):
     assert floor.met is met
 
 
+@pytest.mark.parametrize(("numpy", "met"), [(4.9, False), (5.1, True)])
+def test_a_floor_above_parity_has_no_grace(numpy, met):
+    (floor,) = judge(run_of(timed(replace(CHAIN, group="recorded"), etlpy=1, numpy=numpy)))
+    assert floor.met is met
+
+
 def test_the_share_is_of_the_fastest_copy():
     copy = uniform("limit", cases.copy, 100, "float32")
     result = timed(replace(CHAIN, group="bandwidth"), etlpy=25)  # moves twice the copy's bytes
@@ -260,6 +268,20 @@ def test_a_run_cut_short_covers_every_heading():
     assert {case.heading for case in chosen[: len(cases.GPU)]} == set(cases.GPU)
 
 
+@pytest.mark.skipif(not find_spec("jax"), reason="needs JAX")
+def test_jax_runs_a_program_after_failing_on_another():
+    with closing(Process()) as process:
+        with pytest.raises(Failure, match="TracerBool"):  # which cannot be unpickled
+            process.call(runners.prepare, "jax", "kepler")
+        assert process.call(runners.prepare, "jax", "softmax") > 0
+
+
+def test_a_chain_has_about_the_operations_asked_for():
+    case = chain(2, 100)
+    assert 100 <= case.calls <= 120
+    check_values(case, worker.prepare("numpy", "cpu", case)[0], worker.referee("cpu", case), True)
+
+
 def test_every_operation_is_generated():
     assert not templates.missing()
     lone = range(0, 2 * len(templates.TEMPLATES), 2)
@@ -294,8 +316,8 @@ def test_an_excerpt_reaches_the_last_element():
 
 
 def test_a_single_call_counts_only_towards_the_floor():
-    chain = replace(generate(1, 1), shape=(4096,))
-    results = timed(replace(chain, calls=1), etlpy=2, numpy=1), timed(chain, etlpy=1, numpy=3)
+    case = chain(1, 3)
+    results = timed(replace(case, calls=1), etlpy=2, numpy=1), timed(case, etlpy=1, numpy=3)
     mean, floor = judge(run_of(*results))
     assert (mean.figure, mean.met, floor.met) == ("geometric mean 3.00x", True, False)
     assert next(summary.ranking(results[::-1])).startswith("- 0.50x")

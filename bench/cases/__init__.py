@@ -17,6 +17,7 @@ from bench.cases import (
     library,
     lone,
     products,
+    recorded,
     reductions,
     rowwise,
     stencils,
@@ -26,7 +27,7 @@ from bench.cases import (
 
 MODULES = (
     *(chains, products, transcendentals, dtypes, stencils, strided, reductions, rowwise, lone),
-    *(layers, images, dense, convolutions, attention, library, draws, gpu),
+    *(layers, images, dense, convolutions, attention, library, draws, recorded, gpu),
 )
 CORE = {
     "elementwise": "Chains and bias + relu, 4k to 1M elements",
@@ -65,7 +66,8 @@ GPU = {
     "batches": "Batches of products up to 32x32",
     "libraries": "Large products, convolutions, pooling, attention and Fourier transforms",
 }
-SUBJECTS = CORE | BREADTH | LAYERS | LIBRARY | GPU | {"draw": "Random fills and dropout"}
+OTHERS = {"draw": "Random fills and dropout", "recorded": "A recorded step of ten assignments"}
+SUBJECTS = CORE | BREADTH | LAYERS | LIBRARY | GPU | OTHERS
 SUITES = {
     "core": [*CORE, "compile"],
     "breadth": [*BREADTH],

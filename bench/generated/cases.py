@@ -74,6 +74,22 @@ def variants_of(model: Operand, layout: str) -> list[Operand]:
     return [model]
 
 
+def case_of(source: Source, operands: dict[str, Operand], shape: Shape, gives: str) -> Case:
+    calls, is_compound = calls_in(source.text), "y" in operands
+    return Case(
+        "generated",
+        source,
+        tuple(each.shape for each in operands.values()),
+        shape,
+        operands["a"].dtype,
+        gives,
+        in_place=is_compound,
+        ulps=ULPS * calls,
+        described=tuple(operands.values()),
+        calls=calls + is_compound,
+    )
+
+
 def attempt(
     random: Random, number: int, name: str | None, device: str, sizes: Shape | None
 ) -> Case:
@@ -117,24 +133,23 @@ def attempt(
     order = "Fortran" if layout == "Fortran" and last not in VIEWS and len(result) > 1 else "C"
     if interface == "compound":
         operands = {"y": Operand(result, gives, order, interval)} | operands
-    calls, ulps = calls_in(text), ULPS * calls_in(text)
+    terms = 0
     if last in SUMS and np.dtype(gives).itemsize > 2:  # halves are summed in float32
         terms = size if "fft" in last else max(shape) if result == shape else size / prod(result)
-        ulps += round(4 * sqrt(terms))
-    return Case(
-        "generated",
-        Source(number, text, tuple(operands), name or "expression", layout),
-        tuple(each.shape for each in operands.values()),
-        result,
-        dtype,
-        gives,
-        in_place=interface == "compound",
-        ulps=ulps,
-        described=tuple(operands.values()),
-        order=order,
-        interface=interface,
-        calls=calls + (interface == "compound"),
-    )
+    source = Source(number, text, tuple(operands), name or "expression", layout)
+    case = case_of(source, operands, result, gives)
+    return replace(case, ulps=case.ulps + round(4 * sqrt(terms)), order=order, interface=interface)
+
+
+def chain(number: int, operations: int) -> Case:
+    """A random element-wise expression of about so many operations."""
+    random, model = Random(number), Operand((4096,), "float32", interval=FLOAT_INTERVALS[1])
+    while True:
+        with suppress(Unsuitable):
+            expression = Expression(random, model, [model])
+            part = expression.grow(operations)
+            source = Source(number, part.text, tuple(expression.operands), "expression", "C")
+            return case_of(source, expression.operands, model.shape, part.values.dtype.name)
 
 
 @cache

@@ -1,34 +1,36 @@
 """Time one workload: each peer in a new process, which is stopped while another runs."""
 
-from collections.abc import Iterator
 from contextlib import closing
 from importlib import import_module
-from math import inf
 
 import numpy as np
 
 from bench import worker
+from bench.case import Unsupported
 from bench.models.workloads import Workload
-from bench.peers import Call
 from bench.race import Race
-from bench.results import Outcome
+from bench.results import Outcome, Result
 
-PEERS = ("etlpy", "torch", "torch.compile", "jax")
+PEERS = ("torch", "torch.compile", "torch.graphs", "jax")
+
+spellings: list[worker.Job] = []
 
 
 def prepare(name: str, device: str, workload: Workload) -> list[np.ndarray]:
-    """In a peer's process, leave its fastest spelling to be sampled. Gives each one's result."""
-    peer = worker.load(name, device)
+    """In a peer's process, bind each of its spellings. Gives their losses or logits."""
+    if name == "torch.graphs" and workload.task != "train":
+        raise Unsupported
+    peer, results = worker.load(name, device), []
     module = import_module(f"bench.models.in_{peer.module}")
-    spellings: Iterator[Call] = getattr(module, workload.task)(peer, workload.source)
-    results, least = [], inf
-    for call in spellings:
-        result = call()  # losses or logits
+    for call in getattr(module, workload.task)(peer, workload.source):
+        result = call()
         results.append(np.array(result if isinstance(result, list) else peer.download(result)))
-        job = worker.Job(peer, call)
-        if (seconds := min(job.sample(), job.sample())) < least:
-            worker.job, least = job, seconds
+        spellings.append(worker.Job(peer, call))
     return results
+
+
+def choose_spelling() -> None:
+    worker.job = min(spellings, key=lambda job: min(job.sample(), job.sample()))
 
 
 def contest(
@@ -37,17 +39,17 @@ def contest(
     """Seconds a unit for each peer, and the greatest difference from the first peer's result."""
     outcomes, results = {name: Outcome() for name in names}, {}
     with closing(Race(names, device, rounds)) as race:
-        # One at a time, because preparing compares the speeds of spellings.
-        for name in names:
+        processes = race.processes
+        futures = {name: processes[name].submit(prepare, name, device, workload) for name in names}
+        for name, future in futures.items():
             with race.surviving(name, outcomes[name]):
-                results[name] = race.processes[name].call(prepare, name, device, workload)
-        for number in range(rounds):
-            for name in names[:: -1 if number % 2 else 1]:
-                process, outcome = race.processes[name], outcomes[name]
-                if not outcome.failure:
-                    with race.surviving(name, outcome):
-                        seconds = process.call(worker.sample)
-                        outcome.samples.append(seconds / workload.count)
+                results[name] = processes[name].collect(future)
+        for name in results:
+            with race.surviving(name, outcomes[name]):
+                processes[name].call(choose_spelling)
+        race.time(Result(workload, outcomes), list(results))
+    for outcome in outcomes.values():
+        outcome.samples = [seconds / workload.count for seconds in outcome.samples]
 
     first, greatest = next(iter(results), None), 0.0
     for name, result in results.items():

@@ -11,7 +11,7 @@ from torch.nn import functional
 from bench.case import TO_NCHW, TO_NHWC, Array
 from bench.layers import in_torch
 from bench.models import networks, pretrained, workloads
-from bench.peers import Call, Torch, TorchCompile
+from bench.peers import Call, Torch, TorchCompile, TorchGraphs
 from examples.networks.training import DECAYS, EPSILON, RATE
 
 
@@ -87,9 +87,11 @@ def for_inference(
     return compiled(xp.peer, Frozen(network, xp, weights).eval())
 
 
-def eager_step(loss_of: Callable[..., Array], parameters: list[Array]) -> Callable[..., Array]:
+def eager_step(
+    loss_of: Callable[..., Array], parameters: list[Array], capturable: bool = False
+) -> Callable[..., Array]:
     leaves = [each.requires_grad_() for each in parameters]
-    adam = torch.optim.Adam(leaves, RATE, DECAYS, EPSILON, fused=True)
+    adam = torch.optim.Adam(leaves, RATE, DECAYS, EPSILON, fused=True, capturable=capturable)
 
     def step(*batch: Array) -> Array:
         loss = loss_of(leaves, *batch)
@@ -97,6 +99,30 @@ def eager_step(loss_of: Callable[..., Array], parameters: list[Array]) -> Callab
         adam.step()
         adam.zero_grad()
         return loss
+
+    return step
+
+
+def captured_step(loss_of: Callable[..., Array], parameters: list[Array]) -> Callable[..., Array]:
+    """The first call runs eagerly, which makes Adam's state, and the others replay a capture."""
+    eager = eager_step(loss_of, parameters, capturable=True)
+    graph, side, inputs, loss = torch.cuda.CUDAGraph(), torch.cuda.Stream(), [], None
+
+    def step(*batch: Array) -> Array:
+        nonlocal loss
+        if inputs:
+            for fixed, value in zip(inputs, batch, strict=True):
+                fixed.copy_(value)
+            graph.replay()
+            return loss
+        inputs.extend(each.clone() for each in batch)
+        torch.cuda.synchronize()
+        with torch.cuda.stream(side):
+            first = eager(*inputs).detach()
+        torch.cuda.synchronize()
+        with torch.cuda.graph(graph, stream=side):
+            loss = eager(*inputs).detach()
+        return first
 
     return step
 
@@ -128,7 +154,8 @@ def training(xp: Layers, network: str) -> Call:
         logits = networks.CLASSIFIERS[network](xp, parameters, images)
         return functional.cross_entropy(logits, labels)
 
-    bind = partial(compiled_step, xp) if isinstance(xp.peer, TorchCompile) else eager_step
+    others = {TorchCompile: partial(compiled_step, xp), TorchGraphs: captured_step}
+    bind = others.get(type(xp.peer), eager_step)
     step = bind(loss_of, [*map(xp.upload, workloads.initial_parameters(network))])
     batches = [(xp.upload(x), xp.upload(y.argmax(1))) for x, y in workloads.digit_batches()]
     return lambda: [step(*batch).item() for batch in batches]

@@ -1,61 +1,101 @@
-"""Time the programs with and without `fuse`, in turns, and check that their results agree."""
+"""Time the programs under `fuse`, in NumPy, and in the compilers that can run them.
+
+Every cache starts empty. Exits with 1 if etlpy fails or is wrong on a program.
+"""
 
 import argparse
 import os
 import re
-from collections.abc import Callable
-from statistics import geometric_mean, median
-from time import perf_counter
-from typing import Any
+from collections.abc import Iterator
+from contextlib import closing
+from statistics import geometric_mean
+from tempfile import TemporaryDirectory
 
 from tqdm import tqdm
 
-import etlpy as etl
 from bench import machine
-from bench.programs import PROGRAMS
-from bench.programs.program import Program, check
-from bench.report import table
-from bench.worker import wait_until_idle
+from bench.options import add_peers, installed
+from bench.programs import PROGRAMS, runners
+from bench.race import Race
+from bench.report import ABSENT, table, verdicts
+from bench.results import Outcome, Result
+from bench.targets import Verdict
 
-LENGTH, ROUNDS = 1000, 7
+COMPILERS = ("torch.compile", "jax")
+ROUNDS, PATIENCE = 7, 90
 
-
-def timed(function: Callable[..., Any], program: Program) -> tuple[float, Any]:
-    """Seconds, and the result with the arguments, which the call may have changed."""
-    wait_until_idle()
-    arguments = program.arguments(LENGTH)
-    start = perf_counter()
-    result = function(*arguments)
-    return perf_counter() - start, (result, arguments)
+Firsts = dict[str, float]  # the seconds of each library's first call
 
 
-def contest(program: Program) -> tuple[float, float, float]:
-    """The seconds of NumPy, of the fused function, and of its first call."""
-    fused = etl.fuse(program.function)
-    first, outcome = timed(fused, program)
-    check(outcome, timed(program.function, program)[1])
-    rounds = [
-        [timed(each, program)[0] for each in (program.function, fused)] for _ in range(ROUNDS)
+def contest(race: Race, title: str) -> tuple[Result, Firsts]:
+    result, firsts = Result(title, {name: Outcome() for name in race.names}), {}
+    for name, outcome in result.outcomes.items():
+        with race.surviving(name, outcome):
+            race.processes[name].call(runners.start_compiler, name)
+            firsts[name] = race.processes[name].call(runners.prepare, name, title)
+    race.time(result, list(firsts))
+    return result, firsts
+
+
+def over_compilers(result: Result) -> float | None:
+    return min(filter(None, map(result.speedup, COMPILERS)), default=None)
+
+
+def row(result: Result, firsts: Firsts) -> list[str]:
+    times = [result.seconds.get(name) for name in result.outcomes]
+    times += [firsts.get(name) for name in result.outcomes if name != "numpy"]
+    ratios = result.speedup("numpy"), over_compilers(result)
+    return [
+        result.case,
+        *(f"{seconds * 1e3:,.2f}" if seconds else ABSENT for seconds in times),
+        *(f"{ratio:.2f}x" if ratio else ABSENT for ratio in ratios),
     ]
-    plain, own = map(median, zip(*rounds, strict=True))
-    return plain, own, first
 
 
-def main() -> None:
+def judge(contests: list[tuple[Result, Firsts]]) -> Iterator[Verdict]:
+    plain = [result.speedup("numpy") for result, _ in contests]
+    compiled = [over_compilers(result) for result, _ in contests]
+    pairs = (each for _, each in contests if {"etlpy", "torch.compile"} <= set(each))
+    sooner = [each["torch.compile"] / each["etlpy"] for each in pairs]
+    for subject, figures, measure, least in (
+        ("Against NumPy", plain, geometric_mean, 4),
+        ("Against NumPy", plain, min, 0.8),
+        ("Against the faster compiler", compiled, geometric_mean, 1.5),
+        ("First call, against torch.compile's", sooner, geometric_mean, 10),
+        ("First call, against torch.compile's", sooner, min, 10),
+    ):
+        if ratios := [*filter(None, figures)]:
+            kind = "worst" if measure is min else "geometric mean"
+            figure = f"{kind} {measure(ratios):.2f}x of {len(ratios)}"
+            yield Verdict(subject, figure, f"at least {least}x", measure(ratios) >= least)
+
+
+def main() -> int:
     parser = argparse.ArgumentParser("python -m bench.programs", description=__doc__)
     parser.add_argument("filter", nargs="?", default="", type=re.compile, help="a regex on names")
-    chosen = list(filter(parser.parse_args().filter.search, PROGRAMS)) or parser.error("no match")
-    results = {name: contest(PROGRAMS[name]) for name in tqdm(chosen, unit="program")}
-    rows = [
-        [name, *(f"{each * 1e3:,.2f}" for each in seconds), f"{seconds[0] / seconds[1]:.2f}x"]
-        for name, seconds in results.items()
+    add_peers(parser, COMPILERS)
+    arguments = parser.parse_args()
+    chosen = list(filter(arguments.filter.search, PROGRAMS)) or parser.error("no match")
+    names = installed(["numpy", *arguments.peers], "cpu")
+    with TemporaryDirectory() as caches:
+        os.environ.update(ETLPY_CACHE_DIR=f"{caches}/etlpy", TORCHINDUCTOR_CACHE_DIR=caches)
+        machine.configure("cpu", threads := len(os.sched_getaffinity(0)), usual_heap=True)
+        with closing(Race(names, "cpu", ROUNDS, PATIENCE)) as race:
+            contests = [contest(race, title) for title in tqdm(chosen, unit="program")]
+
+    firsts = [f"first {name}" for name in names if name != "numpy"]
+    header = ["ms a call", *names, *firsts, "against numpy", "against compilers"]
+    print(machine.headline("cpu", threads), table(header, [row(*c) for c in contests]), sep="\n\n")
+    failures = [
+        (name, result.case, outcome.failure[:120])
+        for result, _ in contests
+        for name, outcome in result.outcomes.items()
+        if outcome.failure
     ]
-    facts = machine.describe("cpu", len(os.sched_getaffinity(0)))
-    print(", ".join(map(" ".join, facts.items())), end="\n\n")
-    print(table(["ms a call", "numpy", "fused", "first call", "against numpy"], rows))
-    ratios = [plain / own for plain, own, _ in results.values()]
-    print(f"\nGeometric mean {geometric_mean(ratios):.2f}x, worst {min(ratios):.2f}x.")
+    print("", *("- {} on {}: {}".format(*failure) for failure in failures), "", sep="\n")
+    print(verdicts(judge(contests)))
+    return int(any(name == "etlpy" for name, _, _ in failures))
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())
