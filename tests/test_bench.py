@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from itertools import islice
+from math import prod
 
 import numpy as np
 import pytest
@@ -286,6 +287,11 @@ def test_every_operation_is_generated():
     assert not templates.missing()
     lone = range(0, 2 * len(templates.TEMPLATES), 2)
     assert {generate(3, n).formula.operation for n in lone} == set(templates.TEMPLATES)
+
+
+def test_no_generated_case_dwarfs_its_first_operand():
+    for case in (generate(2, number) for number in range(0, 400, 2)):
+        assert case.size <= 9 * prod(case.operand_shapes[case.in_place]), case.name
 
 
 def test_a_seed_and_a_number_fix_a_case():

@@ -7,6 +7,7 @@ tell a right result from a wrong one.
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from math import prod
 from random import Random
 from string import Formatter, ascii_lowercase
 from typing import Any
@@ -134,11 +135,13 @@ class Expression:
     def finish(self, template: str, x: Part) -> tuple[str, Shape, str]:
         """An operation on the whole of `x`: its text, and its result's shape and dtype."""
         shape, model = self.model.shape, self.model
-        axis = self.random.randrange(len(shape))
+        if len(shape) == 1 and "xp.tri" in template:  # NumPy would repeat it into a square
+            raise Unsuitable
+        axis, columns = self.random.randrange(len(shape)), min(37, shape[-1], prod(shape[:-1]))
         operands = {
             "same": model,
             "short": replace(model, shape=(3,)),
-            "matrix": replace(model, shape=(shape[-1], min(shape[0], 37))),
+            "matrix": replace(model, shape=(shape[-1], columns)),
             "indices": Operand((shape[axis],), "int64", interval=(0, shape[axis] - 1)),
         }
         used = {name: operand for name, operand in operands.items() if f"{{{name}}}" in template}
