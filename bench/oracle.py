@@ -35,13 +35,13 @@ def after_calls(case: Case, xp: Any, arrays: list[Array], calls: int) -> Array:
     return arrays[0]
 
 
-def in_double(function: Formula, *arguments: Any, **settings: Any) -> np.ndarray:
-    """What NumPy's `function` gives, without the rounding of its sums."""
+def widened(dtype: str, function: Formula, *arguments: Any, **settings: Any) -> np.ndarray:
+    """What NumPy's `function` gives, if it accumulates in at least this `dtype`."""
     given = np.asarray(function(*arguments, **settings))
     if not is_inexact(given.dtype):
         return given
     wide = (
-        each.astype(np.result_type(each, "float64")) if isinstance(each, np.ndarray) else each
+        each.astype(np.result_type(each, dtype)) if isinstance(each, np.ndarray) else each
         for each in arguments
     )
     return np.asarray(function(*wide, **settings)).astype(given.dtype)
@@ -49,8 +49,10 @@ def in_double(function: Formula, *arguments: Any, **settings: Any) -> np.ndarray
 
 def expected_of_generated(case: Case, calls: int) -> np.ndarray:
     """Each operation keeps its dtype, on which its meaning may depend."""
-    sums = {name: partial(in_double, getattr(NUMPY, name)) for name in SUMS}
-    xp = SimpleNamespace(**vars(NUMPY) | sums)
+    sums = {name: partial(widened, "float64", getattr(NUMPY, name)) for name in SUMS}
+    # Where a product overflows depends on its dtype, which for halves is float32 in etlpy.
+    products = {f.__name__: partial(widened, "float32", f) for f in (np.prod, np.cumprod)}
+    xp = SimpleNamespace(**vars(NUMPY) | sums | products)
     arrays = [each.view(x) for each, x in zip(case.operands, random_operands(case), strict=True)]
     with np.errstate(all="ignore"):
         return np.asarray(after_calls(case, xp, arrays, calls))
