@@ -228,3 +228,19 @@ def test_a_remembered_slice_sees_later_writes_and_goes_stale():
 def test_pad_tells_equal_constants_apart():
     for value in (0.0, -0.0):
         assert_same(etl.pad(etl.ones(1), 1, constant_values=value), np.array([value, 1, value]))
+
+
+@pytest.mark.parametrize("shape", [(70, 3), (1031, 2), (40, 5, 4), (3, 150, 7), (19, 103)])
+@pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "complex128"])
+def test_short_rows_in_any_arrangement(shape, dtype, small_thresholds, rng):
+    def program(xp, x, wide, column):
+        x[...] = xp.triu(x[..., ::-1]) * column + wide[..., 1:-1]
+        wide[..., 2:] += x * x[0]
+        wide[..., :2] = xp.stack([x[..., 0], column[..., 0]], -1)
+        return x[..., ::-1].sum(), x.T.copy().T * wide[..., -2:0:-1]
+
+    shapes = shape, (*shape[:-1], shape[-1] + 2), (*shape[:-1], 1)
+    arrays = [rng.integers(0, 3, each).astype(dtype) for each in shapes]
+    own = list(map(etl.array, arrays))
+    for pair in zip([*program(etl, *own), *own], [*program(np, *arrays), *arrays], strict=True):
+        assert_same(*pair)

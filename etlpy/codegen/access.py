@@ -85,7 +85,7 @@ class Access(NamedTuple):
             case Pattern.CONTIGUOUS:
                 offset = place.number * self.dtype.itemsize
                 raw = code.load(base, offset, self.stored, lanes, alignment, count)
-            case Pattern.STRIDED if self.step and lanes > 1 and (count is None or self.step > 0):
+            case Pattern.STRIDED if self.step and lanes > 1:
                 first = base + place.number * (self.step * self.dtype.itemsize)
                 raw = load_stepped(first, self.stored, lanes, self.step, count)
             case Pattern.STRIDED:

@@ -65,10 +65,14 @@ class Emitter(ABC):
     def as_complex(self, real: Value) -> Value:
         return Complex(real, 0)
 
+    def constants(self, integers: Sequence[int], dtype: DType) -> Value:
+        """A vector with one of them in each lane."""
+        if (lanes := len(integers)) == 1:
+            return self.constant(integers[0], dtype)
+        return Value(self, llvm_type(dtype, lanes)(list(map(int, integers))), dtype, lanes)
+
     def lane_numbers(self, lanes: int, dtype: DType = INT64) -> Value:
-        if lanes == 1:
-            return self.constant(0, dtype)
-        return Value(self, llvm_type(dtype, lanes)(list(range(lanes))), dtype, lanes)
+        return self.constants(range(lanes), dtype)
 
     def call(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])

@@ -14,6 +14,8 @@ from etlpy.codegen.work import Sweep, Work, merge_axes
 from etlpy.graph.dtypes import INT64
 from etlpy.graph.layout import RAMP, Layout, Shape
 
+_SHORT_LOOP = 8
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -86,7 +88,9 @@ class Rows:
             foldings = [
                 each._replace(ascending=each.ascending and one_loop) for each in sweep.foldings
             ]
-            stages.append(Stage(Mapping.of(sweep, accesses), tuple(foldings), lanes, in_blocks))
+            stages.append(
+                Stage(Mapping.of(sweep, accesses), tuple(foldings), lanes, in_blocks, sweep.limited)
+            )
         return Design(tuple(stages), across)
 
     @property
@@ -140,6 +144,20 @@ def _arranged(sweep: Sweep, rank: int, outer: Iterator[Layout]) -> Sweep:
     offset = limit.offset * scale if is_chunk else inner[0].shape[0]
     limit = replace(limit, offset=offset, strides=tuple(scale * each for each in limit.strides))
     split = len(sweep.outputs)
+    *_, before, last = 0, *inner[0].shape
+    limited = 0
+    if (
+        1 < last < _SHORT_LOOP
+        and before >= 4 * last
+        and not any(f.is_ordered for f in sweep.foldings)
+    ):
+        # Strided vectors along the longer loop are better than vectors that are mostly empty.
+        swapped = [*range(len(limit.shape) - 2), -1, -2]
+        limit, *operands = (each.permuted(swapped) for each in (limit, *operands))
+        limited = int(len(inner[0].shape) == 2)
     return sweep._replace(
-        outputs=tuple(operands[:split]), inputs=tuple(operands[split:]), limit=limit
+        outputs=tuple(operands[:split]),
+        inputs=tuple(operands[split:]),
+        limit=limit,
+        limited=limited,
     )

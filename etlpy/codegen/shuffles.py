@@ -42,15 +42,17 @@ def interleave(columns: Sequence[Value]) -> list[Value]:
 def load_stepped(first: Value, dtype: DType, lanes: int, step: int, count: Value | None) -> Value:
     """Every `step`-th element from address `first`, reading nothing beyond the last of them.
 
-    A `count` needs a positive step, and a target whose masked loads may have no lane at all.
+    A `count` needs a target whose masked loads may have no lane at all.
     """
     span = (lanes - 1) * abs(step) + 1
     lowest = min(0, (lanes - 1) * step)
     starts = [min(start, span - lanes) for start in range(0, span, lanes)]
-    reach = None if count is None else (lesser(count, lanes) - 1) * step + 1
+    reach = None if count is None else (lesser(count, lanes) - 1) * abs(step) + 1
 
     def load(start: int) -> Value:
         remaining = None if reach is None else reach - start
+        if reach is not None and step < 0:
+            remaining = ~first.code.mask(lanes, span - start - reach)
         return first.code.load(first, (lowest + start) * dtype.itemsize, dtype, lanes, 1, remaining)
 
     vectors = [load(start) for start in starts]

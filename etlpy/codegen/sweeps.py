@@ -33,6 +33,7 @@ class Stage(NamedTuple):
     foldings: tuple[Folding, ...]
     lanes: int
     in_blocks: bool
+    limited: int
     keeps: tuple[int, ...] = ()
     """The stashes that the last results of its program go to."""
     recalls: tuple[tuple[int, int], ...] = ()
@@ -97,9 +98,7 @@ class _Walker:
         self.accumulators = [Accumulator(self.code, each, lanes, in_blocks) for each in foldings]
 
     def walk(self) -> None:
-        code, (first, *others) = self.code, self.sizes.shape
-        limit = advanced(self.sizes.limit, self.row, self.sizes.limit_strides)
-        *leading, length = lesser(first, limit), *others
+        code, (*leading, length) = self.code, extents_of_row(self.stage, self.sizes, self.row)
         width = 1 if self.design.across else self.stage.lanes
         with ExitStack() as loops:
             position = [loops.enter_context(code.loop(0, extent)) for extent in leading]
@@ -135,6 +134,13 @@ class _Walker:
         if self.accumulators:
             results = fold_results(self.accumulators, self.stage.foldings, results, remaining)
         mapping.store(places, lanes, count, results)
+
+
+def extents_of_row(stage: Stage, sizes: StageSizes[Value], row: Sequence[Value]) -> list[Value]:
+    """The last chunk of a split reduction is shorter."""
+    extents, limit = list(sizes.shape), advanced(sizes.limit, row, sizes.limit_strides)
+    extents[stage.limited] = lesser(extents[stage.limited], limit)
+    return extents
 
 
 def places_in_row(

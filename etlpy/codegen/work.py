@@ -23,7 +23,9 @@ class Sweep(NamedTuple):
     inputs: tuple[Layout, ...]
     foldings: tuple[Folding, ...]
     limit: Layout
-    """A ramp that gives each row's extent along its first axis."""
+    """A ramp that gives each row's extent along one of its axes."""
+    limited: int = 0
+    """Which that is."""
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,10 @@ from etlpy.evaluator.regions import (
 )
 from etlpy.evaluator.selection import Choice
 from etlpy.graph.affine import combine, flattened, variable, variables
+from etlpy.graph.dtypes import is_inexact
+from etlpy.graph.layout import CPU
 from etlpy.graph.node import Node, walk
-from etlpy.graph.structural import CONCATENATE, RESHAPE
+from etlpy.graph.structural import CONCATENATE, RESHAPE, memory_order
 from etlpy.targets.cpu.calls import Call
 
 Use = tuple[Region, Read]
@@ -92,7 +94,7 @@ class Partition:
             if node.operation.nests or isinstance(node.operation, Call):
                 self.read_whole.update(map(beneath_views, node.operands))
                 continue
-            if not self._choices[node].candidate.fuses:
+            if not self._choices[node].candidate.fuses or self._would_serialise(node):
                 self.read_whole.update(node.operands)
             if self._belongs_to_a_row(node, [(region, read)]):
                 region.rows = variables(read.at)
@@ -104,6 +106,21 @@ class Partition:
                     self.read_whole.add(beneath_views(operand.node))
                 else:
                     self._add_use(region, operand)
+
+    def _would_serialise(self, node: Node) -> bool:
+        """Whether a costly operand would lose its vectors to a fold of one element at a time."""
+        fold, operand = node.operation.fold, node.operands[0]
+        if fold is None or self._costs.get(operand, 0) < thresholds.STORED_COST:
+            return False
+        is_sequential = fold.ordered and is_inexact(node.dtype)
+        is_sequential |= node.is_scan and self._choices[node].candidate.impl.device == CPU
+        axes = node.keywords.get("axes") or (node.keywords.get("axis"),)
+        fastest = [axis for axis in memory_order(operand) if operand.shape[axis] > 1][-1:]
+        return (
+            is_sequential
+            and operand.size >= thresholds.STORED_ELEMENTS
+            and set(fastest) <= set(axes)
+        )
 
     def _store(self, node: Node) -> Use:
         # Packed, a reshape and its operand are the same bytes.

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import prod
 from typing import Generic, NamedTuple
 
 from etlpy import thresholds
-from etlpy.codegen.access import Pattern, Place
+from etlpy.codegen.access import Access, Pattern, Place
 from etlpy.codegen.emitter import Variable
 from etlpy.codegen.kernel import Kernel, Number, advanced
 from etlpy.codegen.mapping import Mapping, widest_element
 from etlpy.codegen.panel import Panel
-from etlpy.codegen.value import Value, lesser
+from etlpy.codegen.value import Value, lesser, where
 from etlpy.codegen.work import Work, in_memory_order
-from etlpy.graph.layout import Layout
-from etlpy.targets.cpu import host, rows, threads
+from etlpy.graph.layout import Layout, Shape
+from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.arranging import arrange, most_segment
 from etlpy.targets.cpu.emitter import CpuEmitter
+from etlpy.targets.cpu.flattening import Block, Flattening, block_rows, blocks
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, leading_position, tile
 from etlpy.targets.cpu.stepping import access_along
 
@@ -39,6 +39,9 @@ class Design(NamedTuple):
     transposed: tuple[int, ...]
     periodic: tuple[int, ...]
     prefetching: bool
+    flattened: tuple[Flattening, ...]
+    row: Shape
+    segment: int
 
 
 class Sizes(NamedTuple, Generic[Number]):
@@ -49,37 +52,67 @@ class Sizes(NamedTuple, Generic[Number]):
     alignment: Number
     """What the first output's whole vectors are aligned to, in bytes."""
     streaming: Number
+    length: Number
+    flattened_strides: tuple[tuple[Number, ...], ...]
 
 
 def lower(work: Work, vectorised: bool) -> CpuRoutine:
     processor = host.processor()
     lanes = processor.vector_bytes // widest_element(work) if vectorised else 1
-    layouts, transposed, periodic, period, segment = arrange(
-        in_memory_order(work), len(work.outputs), lanes
-    )
-    if lanes > 1 and rows.suits_short_rows(layouts, lanes):
-        return rows.lower(_by_rows(work, layouts), vectorised)
+    loops = in_memory_order(work)
+    arranged = arrange(loops, len(work.outputs), lanes)
+    layouts, transposed, periodic, period, segment, flattened, row = arranged
     shape, output = layouts[0].shape, layouts[0]
     accesses = [access_along(each, -2 if n in transposed else -1) for n, each in enumerate(layouts)]
+    for each in flattened:
+        accesses[each.number] = each.access
     is_long = work.program.cost >= _LONG_CHAIN_COST and processor.vector_registers >= 32
     unroll = 4 if is_long else 2
 
     alignment, streaming = 1, False
-    if lanes > 1 and accesses[0].pattern is Pattern.CONTIGUOUS:
+    if (
+        lanes > 1
+        and accesses[0].pattern is Pattern.CONTIGUOUS
+        and not (flattened and flattened[0].number == 0)
+    ):
         accesses[0] = accesses[0]._replace(may_stream=True)
         size = output.dtype.itemsize
         if shape[-1] >= _ALIGNED_ROW_VECTORS * lanes and output.element_alignment == size:
             alignment = min(processor.vector_bytes, unroll * lanes * size)
             streaming = not work.in_place and _is_beyond_cache(output)
 
-    nanoseconds = _estimate(work, layouts, lanes)
+    nanoseconds = (
+        _estimate(work, loops, shape, accesses, lanes)
+        + work.size * (len(flattened) + len(transposed)) / lanes
+    )
     thread_count = threads.threads_for(nanoseconds, work.parallel)
     granules = _strip_rows(lanes) if transposed else 1, segment or _COLUMN_GRANULE
-    tiling = tile(shape, granules[-len(shape) :], thread_count, nanoseconds)
+    # The last of the flattened segments takes what is left over, so that it holds a whole block.
+    tiled = (*shape[:-1], shape[-1] // segment * segment or 1) if flattened else shape
+    tiling = tile(tiled, granules[-len(shape) :], thread_count, nanoseconds)
     strides = tuple(layout.strides for layout in layouts)
     prefetching = bool(transposed) and output.nbytes >= thresholds.PREFETCHED_BYTES
-    design = Design(Mapping.of(work, accesses), lanes, unroll, transposed, periodic, prefetching)
-    sizes = Sizes(tiling, strides, period, segment, alignment, int(streaming))
+    design = Design(
+        Mapping.of(work, accesses),
+        lanes,
+        unroll,
+        transposed,
+        periodic,
+        prefetching,
+        flattened,
+        row,
+        segment * bool(flattened),
+    )
+    sizes = Sizes(
+        tiling,
+        strides,
+        period,
+        segment,
+        alignment,
+        int(streaming),
+        shape[-1],
+        tuple(loops[each.number].strides[-len(each.steps) :] for each in flattened),
+    )
     tasks = prod(tiling.counts)
     summary = f"loops over {shape}, {lanes} at a time" + ", bypassing the cache" * streaming
     kernel = Kernel(_emit, design, sizes, layouts)
@@ -93,12 +126,6 @@ def _is_beyond_cache(output: Layout) -> bool:
     )
 
 
-def _by_rows(work: Work, layouts: Sequence[Layout]) -> Work:
-    split, rank = len(work.outputs), len(layouts[0].shape)
-    outputs, inputs = tuple(layouts[:split]), tuple(layouts[split:])
-    return replace(work, outputs=outputs, inputs=inputs, row_rank=rank - 1)
-
-
 def _strip_rows(lanes: int) -> int:
     return min(lanes, _MOST_STRIP_ROWS)
 
@@ -107,11 +134,12 @@ def _bytes_moved(layouts: Sequence[Layout]) -> int:
     return sum(min(layout.nbytes, layout.span[1] - layout.span[0]) for layout in layouts)
 
 
-def _estimate(work: Work, layouts: Sequence[Layout], lanes: int) -> float:
+def _estimate(
+    work: Work, layouts: Sequence[Layout], shape: Shape, accesses: Sequence[Access], lanes: int
+) -> float:
     """Nanoseconds on one core, with the data in its cache."""
-    *outer, columns = layouts[0].shape
-    vectors = prod(outer) * (columns // lanes + 2)
-    gathered = sum(access_along(layout, -1).is_gathered for layout in layouts)
+    vectors = prod(shape[:-1]) * (shape[-1] // lanes + 2)
+    gathered = sum(access.is_gathered for access in accesses)
     return _bytes_moved(layouts) / 150 + vectors * (work.program.cost + gathered * lanes) / 5
 
 
@@ -126,6 +154,8 @@ def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[
                 places = design.mapping.places(operands, sizes.strides, [*leading, starts[-1]])
                 if design.periodic:
                     _emit_segments(code, design, sizes, places, stops[-1])
+                elif design.flattened:
+                    _emit_flattened(code, design, sizes, places, stops[-1])
                 else:
                     _emit_row(code, design, places, stops[-1], sizes.alignment)
     with code.when(code.streaming):
@@ -174,6 +204,35 @@ def _emit_segments(
         for number, panel in panels.items():
             moved[number] = moved[number]._replace(base=panel.address(code.constant(0), -start))
         _emit_row(code, design, moved, lesser(start + sizes.segment, stop), sizes.alignment)
+
+
+def _emit_flattened(
+    code: CpuEmitter, design: Design, sizes: Sizes[Value], places: list[Place], stop: Value
+) -> None:
+    """Segment by segment, short rows are read from copies on the stack, or written through them."""
+    row, lanes, segment, period = design.row, design.lanes, design.segment, prod(design.row)
+    panels = [Panel(code, each.dtype, 1, 2 * segment) for each in design.flattened]
+    operands = list(zip(design.flattened, sizes.flattened_strides, panels, strict=True))
+    zero = code.constant(0)
+    with code.loop(places[0].number, stop, segment) as start:
+        end = where(start + segment < sizes.tiling.shape[-1], start + segment, sizes.length)
+
+        def copy(outputs: bool) -> None:
+            for top in blocks(code, (end - start) // period, block_rows(row, lanes)):
+                for each, strides, panel in operands:
+                    first = places[each.number].base + (start // period + top) * strides[0]
+                    block = Block(
+                        each, row, lanes, first, strides, panel.address(zero, top * period)
+                    )
+                    if outputs == (each.number < len(design.mapping.outputs)):
+                        (block.store if outputs else block.load)()
+
+        moved = [place.at(start) for place in places]
+        for each, _, panel in operands:
+            moved[each.number] = moved[each.number]._replace(base=panel.address(zero, -start))
+        copy(outputs=False)
+        _emit_row(code, design, moved, end, sizes.alignment)
+        copy(outputs=True)
 
 
 def _emit_row(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from math import prod
 from operator import mul
 from typing import Generic, NamedTuple
@@ -87,15 +86,6 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     summary = f"{prod(rows.shape)} rows in sweeps of {lengths}, with vectors {direction} them"
     kernel = Kernel(_emit, design, Sizes(tiling, rows.sizes), operands)
     return CpuRoutine(summary, kernel, tasks, min(thread_count, tasks), nanoseconds)
-
-
-def suits_short_rows(layouts: Sequence[Layout], lanes: int) -> bool:
-    """Whether an element-wise pass does better with its vectors across its innermost loop."""
-    shape = layouts[0].shape
-    if len(shape) < 2 or not 1 < shape[-1] <= lanes // 2 or shape[-2] < 4 * lanes:
-        return False
-    moving = [layout for layout in layouts if layout.strides[-2] not in (0, layout.dtype.itemsize)]
-    return shape[-1] <= SHORT_ROW and all(_has_packed_rows(each, shape[-1]) for each in moving)
 
 
 def _short_length(rows: Rows, lanes: int) -> int:

@@ -59,7 +59,10 @@ def lower(work: Work) -> CudaRoutine:
     widest = lanes_of([each for sweep in rows.sweeps for each in sweep.inputs] or work.outputs)
     # Vectors divide every row, and so also the last chunk of one that was split.
     chunks = [each for each in rows.sweeps if any(each.limit.strides) and not across]
-    widest = gcd(widest, *(each.limit.offset for each in chunks if len(rows.row_shape(each)) == 1))
+    widest = gcd(
+        widest,
+        *(each.limit.offset for each in chunks if len(rows.row_shape(each)) == 1 + each.limited),
+    )
     widest = 1 if is_sequential and not across else widest
     counts = (*rows.shape[:-1], rows.shape[-1] // (gcd(rows.shape[-1], widest) if across else 1))
 

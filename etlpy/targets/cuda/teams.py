@@ -17,9 +17,8 @@ from etlpy.codegen import sweeps
 from etlpy.codegen.access import Place
 from etlpy.codegen.accumulator import Accumulator
 from etlpy.codegen.emitter import Variable
-from etlpy.codegen.kernel import advanced
 from etlpy.codegen.program import Folding
-from etlpy.codegen.sweeps import Stage, StageSizes, fold_results, places_in_row
+from etlpy.codegen.sweeps import Stage, StageSizes, extents_of_row, fold_results, places_in_row
 from etlpy.codegen.value import Value, lesser, vector, where
 from etlpy.graph.dtypes import INT64, UINT32, DType
 from etlpy.targets.cuda import staging
@@ -73,7 +72,8 @@ class Member:
         if mapping.outputs and foldings and team > 1:
             scan, foldings = _Scan(self, *foldings), ()
         accumulators = [Accumulator(code, each, lanes, in_blocks) for each in foldings]
-        with self._batches(batch, sizes, width * team) as (leading, start, length):
+        shape = extents_of_row(stage, sizes, self.row)
+        with self._batches(batch, shape, width * team) as (leading, start, length):
             pending = []
             for step in range(batch.steps):
                 index = start + (self.number.astype(start.dtype) + step * team) * width
@@ -101,11 +101,9 @@ class Member:
 
     @contextmanager
     def _batches(
-        self, batch: Batch, sizes: StageSizes[Value], step: int
+        self, batch: Batch, shape: Sequence[Value], step: int
     ) -> Iterator[tuple[list[Value], Value, Value]]:
-        code, (first, *others) = self.code, sizes.shape
-        limit = advanced(sizes.limit, self.row, sizes.limit_strides)
-        *extents, length = lesser(first, limit), *others
+        code, (*extents, length) = self.code, shape
         with ExitStack() as loops:
             leading = [loops.enter_context(code.loop(0, extent)) for extent in extents]
             length = length.astype(UINT32 if self.design.narrow else INT64)
