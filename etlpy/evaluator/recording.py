@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
+from typing import Any
 
 from etlpy.counters import open_counters
 from etlpy.driver import gpu
@@ -18,6 +19,8 @@ from etlpy.graph.layout import CUDA
 from etlpy.memory.history import record_write
 from etlpy.memory.leaves import Draw, Leaf, View, redrawn
 from etlpy.memory.pool import Block, device_pool, pool_on
+from etlpy.targets.cpu import threads
+from etlpy.targets.cpu.routine import CpuPieces, CpuRoutine
 
 __all__ = ["record"]
 
@@ -61,18 +64,26 @@ class Recording:
         if self._assignments is None:
             raise RuntimeError("A recording can be called only after its block has finished.")
         self._drawn.clear()
-        at_home = all(map(_is_readable, self._used)) and not any(map(_guard_of, self._written))
-        if self._is_local and at_home and not open_counters and recorded.get() is None:
-            for destination in self._written:
-                record_write(destination)
-                if not destination.storage.writable:
-                    # Reading a result back left a mirror, which is about to be stale.
-                    destination.write(destination.storage.home)
+        if self._is_local and not open_counters and recorded.get() is None and self._claim():
             for call in self._calls:
                 call()
         else:
             for assignment in self._assignments:
                 self._repeat(assignment)
+
+    def _claim(self) -> bool:
+        """Note the writes to come, unless some tensor is away from home or has a guard."""
+        for view in self._used:
+            if not view.storage.writable:
+                if not all(map(_is_readable, self._used)) or any(map(_guard_of, self._written)):
+                    return False
+                for destination in self._written:
+                    # Reading a result back left a mirror, which is about to be stale.
+                    destination.write(destination.storage.home)
+                break
+        for destination in self._written:
+            record_write(destination)
+        return True
 
     def finish(self, assignments: list[Assignment]) -> None:
         self._assignments = assignments
@@ -83,15 +94,17 @@ class Recording:
         self._is_local = all(len(each.plan.devices) == 1 for each in assignments)
         for on_gpu, run in groupby(assignments if self._is_local else (), _only_launches):
             calls = [call for assignment in run for call in self._bound(assignment)]
-            self._calls += [_Launches(calls)] if on_gpu else calls
+            self._calls += [_Launches(_joined(calls))] if on_gpu else _joined(calls)
 
     def _repeat(self, assignment: Assignment) -> None:
         execute(assignment._replace(leaves=redrawn(assignment.leaves, self._drawn)))
 
-    def _bound(self, assignment: Assignment) -> list[Call]:
+    def _bound(self, assignment: Assignment) -> Iterator[Call | bytes]:
+        """A kernel on the CPU is a job for the pool."""
         plan, _, leaves, destinations = assignment
         if _varies(assignment):
-            return [partial(self._repeat, assignment)]
+            yield partial(self._repeat, assignment)
+            return
         slots = [each.argument for each in (*leaves, *destinations)]
         for number, node in enumerate(plan.temporaries):
             # A temporary lasts for one assignment, so the next can use it again.
@@ -99,10 +112,21 @@ class Recording:
             if key not in self._temporaries:
                 self._temporaries[key] = pool_on(device).take(byte_count)
             slots.append(self._temporaries[key].address)
-        return [
-            partial(runner, [slots[slot] for slot in (*step.writes, *step.reads)])
-            for step, runner in zip(plan.steps, plan.runners, strict=True)
-        ]
+        for step, runner in zip(plan.steps, plan.runners, strict=True):
+            operands, routine = [slots[slot] for slot in (*step.writes, *step.reads)], step.routine
+            if isinstance(routine, CpuRoutine | CpuPieces):
+                yield routine.job(operands)
+            else:
+                yield partial(runner, operands)
+
+
+def _joined(steps: Iterable[Any]) -> list[Call]:
+    """Each run of jobs becomes one native call."""
+    calls: list[Call] = []
+    for kind, run in groupby(steps, type):
+        items = list(run)
+        calls += [partial(threads.pool().launch, b"".join(items))] if kind is bytes else items
+    return calls
 
 
 def _varies(assignment: Assignment) -> bool:

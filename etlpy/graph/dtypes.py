@@ -17,6 +17,8 @@ SUPPORTED = (
     *(BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64),
     *(FLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128),
 )
+# C's long and long long can be one dtype under two names.
+_CHARACTERS = frozenset(dtype.char for dtype in SUPPORTED) | set("qQ")
 
 
 def is_bfloat16(dtype: DType) -> bool:
@@ -49,7 +51,7 @@ def native(dtype: DType) -> DType:
 def supported(dtype: DTypeLike) -> DType:
     """The dtype that `dtype` names, in either byte order, or an error if kernels lack it."""
     resolved = np.dtype(dtype)
-    if native(resolved) not in SUPPORTED and not is_bfloat16(resolved):
+    if resolved.char not in _CHARACTERS and not is_bfloat16(resolved):
         raise TypeError(
             f"etlpy has no dtype {resolved}. Convert the data to one of "
             f"{', '.join(map(str, SUPPORTED))} or bfloat16."

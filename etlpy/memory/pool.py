@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from etlpy import thresholds
-from etlpy.counters import count
+from etlpy.counters import count, open_counters
 from etlpy.driver import Driver, gpu
 from etlpy.graph.layout import CACHE_LINE_BYTES, CPU
 from etlpy.memory.addresses import address_of
@@ -50,9 +50,10 @@ class Pool:
         self._free_bytes = 0
 
     def take(self, byte_count: int) -> Block:
-        count(self._counter)
+        if open_counters:
+            count(self._counter)
         # Eight sizes to each doubling: nearby requests share blocks, and waste an eighth at most.
-        step = 1 << max(byte_count.bit_length() - 4, 8)
+        step = 1 << byte_count.bit_length() - 4 if byte_count >= 4096 else 256
         size = (byte_count + step - 1) & -step or step
         try:
             address = self._free[size].pop()

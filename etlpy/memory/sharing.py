@@ -7,7 +7,6 @@ of one storage with one history.
 import os
 import threading
 from bisect import bisect_left, bisect_right
-from operator import itemgetter
 from weakref import ref
 
 from etlpy.graph.layout import CPU, CUDA
@@ -23,20 +22,24 @@ class _Registry:
 
     def __init__(self, device: str) -> None:
         self._device = device
-        self._entries: list[tuple[int, int, ref[Storage]]] = []
+        # Where each range starts, and then where it stops.
+        self._edges: list[int] = []
+        self._storages: list[ref[Storage]] = []
         self._sweep_at = 64
 
     def storage_for(self, low: int, high: int, owner: object) -> tuple[Storage, int]:
         """The storage that covers this range, and its shift. It joins those that it touches."""
-        parts = []
-        for start, stop, entry in self._entries[self._touching(low, high)]:
-            if storage := entry():
-                if start <= low and high <= stop:
+        edges, parts = self._edges, []
+        first, last = self._touching(low, high)
+        for number in range(first, last):
+            if storage := self._storages[number]():
+                if (start := edges[2 * number]) <= low and high <= edges[2 * number + 1]:
                     return storage, start - storage.low
                 parts.append(storage)
-        low, high = min([low, *(p.low for p in parts)]), max([high, *(p.high for p in parts)])
-        # Ranges that overlap lie in one allocation, so any one owner keeps all of it alive.
-        joined = Storage(self._device, low, high, parts[0].owner if parts else owner)
+        for part in parts:
+            # Ranges that overlap lie in one allocation, so any one owner keeps all of it alive.
+            low, high, owner = min(low, part.low), max(high, part.high), part.owner
+        joined = Storage(self._device, low, high, owner)
         for part in parts:
             joined.absorb(part)
         self.add(joined, 0)
@@ -45,14 +48,16 @@ class _Registry:
     def add(self, storage: Storage, shift: int) -> None:
         storage.shared = True
         low, high = storage.low + shift, storage.high + shift
-        self._entries[self._touching(low, high)] = [(low, high, ref(storage))]
-        if len(self._entries) > self._sweep_at:
-            self._entries = [each for each in self._entries if each[2]()]
-            self._sweep_at = 2 * len(self._entries) + 64
+        first, last = self._touching(low, high)
+        self._edges[2 * first : 2 * last], self._storages[first:last] = (low, high), (ref(storage),)
+        if len(self._storages) > self._sweep_at:
+            living = [number for number, each in enumerate(self._storages) if each()]
+            self._edges = [self._edges[2 * number + side] for number in living for side in (0, 1)]
+            self._storages = [self._storages[number] for number in living]
+            self._sweep_at = 2 * len(living) + 64
 
-    def _touching(self, low: int, high: int) -> slice:
-        first = bisect_right(self._entries, low, key=itemgetter(1))
-        return slice(first, bisect_left(self._entries, high, first, key=itemgetter(0)))
+    def _touching(self, low: int, high: int) -> tuple[int, int]:
+        return bisect_right(self._edges, low) >> 1, bisect_left(self._edges, high) + 1 >> 1
 
 
 _registries = {device: _Registry(device) for device in (CPU, CUDA)}
@@ -92,7 +97,7 @@ def adopt(array: Array) -> View:
 def expose(view: View) -> int:
     """The address of a view at home, where another library may use it from now on."""
     storage = view.storage
-    shift = storage.settle()
+    shift = 0 if storage.writable else storage.settle()
     if not storage.shared and storage.high > storage.low:
         if isinstance(storage.owner, Block):
             storage.owner.lend()
@@ -105,5 +110,6 @@ def export(view: View) -> Array:
     """A NumPy array over a view whose home is the host."""
     storage = view.storage
     array = array_at(view.argument if storage.shared else expose(view), view.node.layout, storage)
-    array.flags.writeable = view.writable and storage.guard is None
+    if storage.guard or not view.writable:
+        array.flags.writeable = False
     return array

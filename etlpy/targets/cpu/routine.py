@@ -15,9 +15,10 @@ from etlpy import thresholds
 from etlpy.codegen.kernel import Kernel, Number, Template, ceil_divide, unravel
 from etlpy.codegen.value import Value, lesser
 from etlpy.codegen.work import Pieces, Runner
+from etlpy.memoising import memoised
 from etlpy.targets.cpu import host, loader, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
-from etlpy.targets.cpu.scheduler import Part
+from etlpy.targets.cpu.scheduler import Job, Part
 
 # Claiming a task moves a cache line, so tasks are not much shorter than this.
 _TASK_NANOSECONDS = 2500
@@ -78,15 +79,28 @@ class CpuRoutine:
         return str(CpuEmitter.of(self.kernel.template, host.processor()).function)
 
     def load(self) -> Runner:
-        launch, header = threads.pool().launch, _job([self]) + self.header()
+        launch, header = threads.pool().launch, _job_header([self]) + self._part_header
         pack = struct.Struct(self.kernel.operand_format).pack
         return self.kernel.runner(lambda operands: launch(header + pack(*operands)))
 
-    def header(self) -> bytes:
-        """Its part of a job, up to the operands."""
-        template = self.kernel.template
-        byte_count = 8 * (len(Part) + template.word_count)
-        return _packed(_address(template), self.tasks, byte_count, *self.kernel.size_words)
+    def job(self, operands: Sequence[Any]) -> bytes:
+        """What `launch` takes, to run it on these operands."""
+        return _job_header([self]) + self.part(operands)
+
+    @memoised
+    def part(self) -> Callable[[Sequence[Any]], Any]:
+        """From its operands, its part of a job."""
+        header, pack = self._part_header, struct.Struct(self.kernel.operand_format).pack
+        return self.kernel.runner(lambda operands: header + pack(*operands))
+
+    @property
+    def part_bytes(self) -> int:
+        return 8 * (len(Part) + self.kernel.template.word_count)
+
+    @property
+    def _part_header(self) -> bytes:
+        address = _address(self.kernel.template)
+        return _packed(address, self.tasks, self.part_bytes, *self.kernel.size_words)
 
 
 class CpuPieces(Pieces):
@@ -95,23 +109,23 @@ class CpuPieces(Pieces):
     routines: Sequence[CpuRoutine]
 
     def load(self) -> Runner:
-        launch, job = threads.pool().launch, _job(self.routines)
+        launch, job = threads.pool().launch, self.job
+        return lambda operands: launch(job(operands))
 
-        def part(routine: CpuRoutine) -> Callable[[Sequence[Any]], Any]:
-            header, pack = routine.header(), struct.Struct(routine.kernel.operand_format).pack
-            return routine.kernel.runner(lambda operands: header + pack(*operands))
-
-        pairs = zip(self.routines, self.picks, strict=True)
-        parts = [(part(routine), itemgetter(*pick)) for routine, pick in pairs]
-        return lambda operands: launch(job + b"".join([p(pick(operands)) for p, pick in parts]))
+    @memoised
+    def job(self) -> Callable[[Sequence[Any]], bytes]:
+        header, pairs = _job_header(self.routines), zip(self.routines, self.picks, strict=True)
+        parts = [(routine.part, itemgetter(*pick)) for routine, pick in pairs]
+        return lambda operands: header + b"".join([part(pick(operands)) for part, pick in parts])
 
 
-def _job(routines: Sequence[CpuRoutine]) -> bytes:
+def _job_header(routines: Sequence[CpuRoutine]) -> bytes:
     _, seats, worker = threads.pool()
+    byte_count = 8 * len(Job) + sum(each.part_bytes for each in routines)
     thread_count = max(each.threads for each in routines)
     brief = thread_count == 1 and sum(each.nanoseconds for each in routines) < _BRIEF_NANOSECONDS
     tasks = max(each.tasks for each in routines)
-    return _packed(len(routines), tasks, 0 if brief else thread_count, seats, worker)
+    return _packed(byte_count, len(routines), tasks, 0 if brief else thread_count, seats, worker)
 
 
 def _packed(*words: int) -> bytes:

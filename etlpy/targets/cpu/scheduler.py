@@ -32,7 +32,7 @@ _IDLE, _POSTED, _RUNNING, _AWAITED = range(4)
 class Job(IntEnum):
     """The words before its parts. With no threads at all, a job keeps the GIL."""
 
-    PARTS, TASKS, THREADS, SEATS, WORKER = range(5)
+    BYTES, PARTS, TASKS, THREADS, SEATS, WORKER = range(6)
 
 
 class Part(IntEnum):
@@ -48,26 +48,14 @@ class Seat(IntEnum):
 
 
 def emit_launch(processor: Processor) -> CpuEmitter:
-    """`launch(self, job: bytes)`, as a built-in function of one argument."""
+    """`launch(self, jobs: bytes)`, as a built-in function of one argument. They run in order."""
     code = _Scheduler(processor, 2)
     owner, argument = code.words
-    job = code.python("PyBytes_AsString", argument)
-    threads, tasks = code.read(job, Job.THREADS), code.read(job, Job.TASKS)
-    with code.either(threads == 0) as (brief, lengthy):
-        with brief:
-            code.run(job, code.constant(0), tasks)
-        with lengthy:
-            interpreter = code.python("PyEval_SaveThread")
-            seats, leads = code.read(job, Job.SEATS), Variable(code.constant(0, BOOL))
-            with code.when(threads > 1):
-                leads.value = code.change_state(seats, _IDLE, _RUNNING)
-            with code.either(leads.value) as (together, alone):
-                with together:
-                    code.lead(job, seats, threads, tasks)
-                    code.write(seats, Seat.STATE, _IDLE)
-                with alone:
-                    code.run(job, code.constant(0), tasks)
-            code.python("PyEval_RestoreThread", interpreter)
+    job = Variable(code.python("PyBytes_AsString", argument))
+    end = job.value + code.python("PyBytes_Size", argument)
+    with code.repeat(lambda: job.value < end):
+        code.launch(job.value)
+        job.value += code.read(job.value, Job.BYTES)
     code.python("Py_IncRef", owner)
     code.finish(owner)
     return code
@@ -93,6 +81,28 @@ def emit_worker(processor: Processor) -> CpuEmitter:
 
 
 class _Scheduler(CpuEmitter):
+    def launch(self, job: Value) -> None:
+        threads, tasks = self.read(job, Job.THREADS), self.read(job, Job.TASKS)
+        with self.either(threads == 0) as (brief, lengthy):
+            with brief:
+                self.run(job, self.constant(0), tasks)
+            with lengthy:
+                interpreter = self.python("PyEval_SaveThread")
+                self.share(job, threads, tasks)
+                self.python("PyEval_RestoreThread", interpreter)
+
+    def share(self, job: Value, threads: Value, tasks: Value) -> None:
+        """A caller that finds the pool in use works alone."""
+        seats, leads = self.read(job, Job.SEATS), Variable(self.constant(0, BOOL))
+        with self.when(threads > 1):
+            leads.value = self.change_state(seats, _IDLE, _RUNNING)
+        with self.either(leads.value) as (together, alone):
+            with together:
+                self.lead(job, seats, threads, tasks)
+                self.write(seats, Seat.STATE, _IDLE)
+            with alone:
+                self.run(job, self.constant(0), tasks)
+
     def lead(self, job: Value, seats: Value, threads: Value, tasks: Value) -> None:
         with self.loop(0, threads) as number:
             seat = seats + number * SEAT_BYTES
