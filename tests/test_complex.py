@@ -7,6 +7,7 @@ import pytest
 from numpy.exceptions import ComplexWarning
 from support import (
     COMPLEXES,
+    EVERY_DTYPE,
     LAYOUTS,
     assert_same,
     impls_of,
@@ -187,10 +188,11 @@ def test_a_long_sum_keeps_its_accuracy(impl):
     np.testing.assert_allclose(complex(etl.sum(z)), z.sum(dtype=complex), 1e-6)
 
 
-@each_dtype
-def test_the_angle_of_special_values(dtype):
+@pytest.mark.parametrize("dtype", EVERY_DTYPE)
+def test_the_angle_of_special_values(dtype, impl):
     z = special_values(dtype)
-    assert_close(etl.angle(z).numpy(), np.angle(z), "")
+    check = assert_close if dtype in COMPLEXES else assert_same
+    check(etl.angle(z).numpy(), np.angle(z), "")
 
 
 def test_conj_transpose():
@@ -243,15 +245,15 @@ def test_large_products_go_to_blas(dtype):
 # What has no kernel
 
 AROUND_NUMPY = {
-    "scalar": lambda lib, z: lib.sin(z[0, 0]) + z,
-    "empty": lambda lib, z: lib.sin(z[:0]) + 1,
+    "scalar": lambda lib, z: z[0, 0] ** 5 + z,
+    "empty": lambda lib, z: z[:0] ** 5 + 1,
     "one operand twice": lambda lib, z: z**z,
     "real base": lambda lib, z: z.real**1j - 2 ** z[0],
-    "reshaped": lambda lib, z: lib.sin(z.T + 1).reshape(3, -1),
-    "joined": lambda lib, z: lib.concatenate([lib.sin(lib.concatenate([z, -z])), z])[::2],
-    "of a reduction": lambda lib, z: z - lib.sin(z.sum(1, keepdims=True)),
-    "of a product": lambda lib, z: lib.sign(z @ z.T + 0.5),
-    "nested": lambda lib, z: lib.cos(lib.sin(z)) >= z,
+    "reshaped": lambda lib, z: ((z.T + 1) ** 5).reshape(3, -1),
+    "joined": lambda lib, z: lib.concatenate([lib.concatenate([z, -z]) ** 5, z])[::2],
+    "of a reduction": lambda lib, z: z - z.sum(1, keepdims=True) ** 5,
+    "of a product": lambda lib, z: (z @ z.T + 0.5) ** 1j,
+    "nested": lambda lib, z: (z**5) ** 1j >= z,
 }
 
 
@@ -264,18 +266,18 @@ def test_numpy_takes_any_operands(function, device):
 def test_numpy_computes_the_other_ufuncs_lazily(device):
     a, b = samples((4, 9), 9, dtype="complex64")
     x, y = tensors(a, b, device=device)
-    e = np.maximum(np.tanh(x + 1).T[::-1], y[:4]) * 2
-    assert "how: numpy.tanh" in str(etl.explain(e))
-    assert_same(e, np.maximum(np.tanh(a + 1).T[::-1], b[:4]) * 2)
+    e = np.maximum(((x + 1) ** 5).T[::-1], y[:4]) * 2
+    assert "how: numpy.power" in str(etl.explain(e))
+    assert_same(e, np.maximum(((a + 1) ** 5).T[::-1], b[:4]) * 2)
     assert_same((x < 1j).sum(0), (a < 1j).sum(0))
-    x[::-1, 1:] = np.sin(x[:, :-1])
-    a[::-1, 1:] = np.sin(a[:, :-1])
+    x[::-1, 1:] = x[:, :-1] ** 5
+    a[::-1, 1:] = a[:, :-1] ** 5
     assert_same(x, a)
 
 
 def test_the_rest_of_such_an_expression_stays_on_the_gpu(gpu):
     z = etl.ones(4, complex, device="cuda")
-    assert impls_of(etl.sin(z + 1) * 2) == ["cuda", "numpy", "cuda"]
+    assert impls_of((z + 1) ** 5 * 2) == ["cuda", "numpy", "cuda"]
 
 
 @pytest.mark.parametrize("name", ["relu", "sigmoid", "erf", "invsqrt", "logsumexp"])

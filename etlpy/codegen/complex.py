@@ -91,6 +91,10 @@ class Complex(Value):
     def conjugate(self) -> Complex:
         return Complex(self.real, -self.imag)
 
+    def swapped(self) -> Complex:
+        """Mirrored in the diagonal, which is `1j * conjugate` without a product."""
+        return Complex(self.imag, self.real)
+
     def scaled(self, factor: Operand) -> Complex:
         """Times a real number. Unlike `*`, this never multiplies an infinity by a zero part."""
         return Complex(self.real * factor, self.imag * factor)

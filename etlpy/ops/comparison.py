@@ -78,13 +78,13 @@ def not_equal(x: Value, y: Value) -> Value:
     return _compare(ne, x, y)
 
 
-@elementwise(np.maximum, cost=2)
+@elementwise(np.maximum, cost=2, takes_complex=True)
 def maximum(x: Value, y: Value) -> Value:
     """The larger of each pair, or NaN if either is."""
     return values.where(x != x, x, values.greater(x, y))
 
 
-@elementwise(np.minimum, cost=2)
+@elementwise(np.minimum, cost=2, takes_complex=True)
 def minimum(x: Value, y: Value) -> Value:
     """The smaller of each pair, or NaN if either is."""
     return values.where(x != x, x, values.lesser(x, y))
@@ -100,13 +100,13 @@ def where(condition: Value, x: Value, y: Value) -> Value:
     return values.where(condition, x, y)
 
 
-@elementwise(np.fmax, cost=2)
+@elementwise(np.fmax, cost=2, takes_complex=True)
 def fmax(x: Value, y: Value) -> Value:
     """The larger of each pair, passing over NaN."""
     return values.where(y != y, x, values.greater(x, y))
 
 
-@elementwise(np.fmin, cost=2)
+@elementwise(np.fmin, cost=2, takes_complex=True)
 def fmin(x: Value, y: Value) -> Value:
     """The smaller of each pair, passing over NaN."""
     return values.where(y != y, x, values.lesser(x, y))

@@ -4,13 +4,16 @@ from collections.abc import Callable
 from math import pi
 from typing import Any
 
+import numpy as np
+
 from etlpy.arrays.builders import binary_builder, unary_builder
 from etlpy.arrays.building import shared
 from etlpy.arrays.expression import Expr
 from etlpy.arrays.views import complex_part
 from etlpy.codegen.complex import Complex
+from etlpy.codegen.value import Value, where
 from etlpy.graph.dtypes import DType, complex_of, part_of
-from etlpy.graph.operation import Operation, Signature
+from etlpy.graph.operation import Operation, Signature, like
 from etlpy.ops.arithmetic import conjugate
 from etlpy.ops.trigonometry import arctan2
 from etlpy.ops.views import broadcast_to, matrix_transpose
@@ -26,6 +29,14 @@ def _joined_types(real: DType, imag: DType) -> Signature:
     return real, real, complex_of(real)
 
 
+def _angle_types(dtype: DType) -> Signature:
+    return like(np.arctan2)(int, dtype)[1:]
+
+
+def _half_turn_if_negative(x: Value) -> Value:
+    return where(x != x, x, where(x.bits < 0, x.constant(pi), 0))
+
+
 def _declare(name: str, types: Callable[..., Signature], formula: Callable[..., Any]) -> Operation:
     return Operation(name, types, formula=formula, cost=0, takes_complex=True)
 
@@ -33,6 +44,9 @@ def _declare(name: str, types: Callable[..., Signature], formula: Callable[..., 
 _real = unary_builder(_declare("real", _part_types, lambda z: z.real))
 _imag = unary_builder(_declare("imag", _part_types, lambda z: z.imag))
 _joined = binary_builder(_declare("complex", _joined_types, Complex))
+_real_angle = unary_builder(
+    Operation("angle", _angle_types, formula=_half_turn_if_negative, cost=4)
+)
 
 
 def real(x: Any) -> Expr:
@@ -52,7 +66,7 @@ def imag(x: Any) -> Expr:
 def angle(z: Any, deg: bool = False) -> Expr:
     """The angle from the positive real axis, from -pi to pi, or in degrees."""
     z = shared(z)
-    radians = arctan2(_imag(z), _real(z)) if z.dtype.kind == "c" else arctan2(0, z)
+    radians = arctan2(_imag(z), _real(z)) if z.dtype.kind == "c" else _real_angle(z)
     return radians * (180 / pi) if deg else radians
 
 

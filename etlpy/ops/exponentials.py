@@ -29,16 +29,16 @@ def exp(x: Value) -> Value:
     return complexes.exp(x) if isinstance(x, Complex) else exponential.exp(x)
 
 
-@elementwise(np.exp2, cost=14)
+@elementwise(np.exp2, cost=14, takes_complex=True)
 def exp2(x: Value) -> Value:
     """`2 ** x`."""
-    return exponential.exp2(x)
+    return complexes.exp2(x) if isinstance(x, Complex) else exponential.exp2(x)
 
 
-@elementwise(np.expm1, cost=20)
+@elementwise(np.expm1, cost=20, takes_complex=True)
 def expm1(x: Value) -> Value:
     """`exp(x) - 1`, accurate near 0."""
-    return exponential.expm1(x)
+    return complexes.expm1(x) if isinstance(x, Complex) else exponential.expm1(x)
 
 
 @elementwise(np.log, cost=18, takes_complex=True)
@@ -47,22 +47,22 @@ def log(x: Value) -> Value:
     return complexes.log(x) if isinstance(x, Complex) else logarithm.log(x)
 
 
-@elementwise(np.log2, cost=18)
+@elementwise(np.log2, cost=18, takes_complex=True)
 def log2(x: Value) -> Value:
     """The logarithm to base 2."""
-    return logarithm.log2(x)
+    return complexes.log2(x) if isinstance(x, Complex) else logarithm.log2(x)
 
 
-@elementwise(np.log10, cost=20)
+@elementwise(np.log10, cost=20, takes_complex=True)
 def log10(x: Value) -> Value:
     """The logarithm to base 10."""
-    return logarithm.log10(x)
+    return complexes.log10(x) if isinstance(x, Complex) else logarithm.log10(x)
 
 
-@elementwise(np.log1p, cost=28)
+@elementwise(np.log1p, cost=28, takes_complex=True)
 def log1p(x: Value) -> Value:
     """`log(1 + x)`, accurate near 0."""
-    return logarithm.log1p(x)
+    return complexes.log1p(x) if isinstance(x, Complex) else logarithm.log1p(x)
 
 
 @elementwise(np.logaddexp, cost=46)

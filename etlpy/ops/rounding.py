@@ -19,7 +19,8 @@ _MOST_DECIMALS = 309
 
 
 def _rounded(direction: str, x: Value) -> Value:
-    return intrinsic(direction, x) if x.dtype.kind == "f" else x
+    # Unless it is fenced off, LLVM rounds a widened float16 as a float16, one lane at a time.
+    return intrinsic(direction, x.code.merged(x)) if x.dtype.kind == "f" else x
 
 
 @elementwise(np.floor)
@@ -40,10 +41,10 @@ def trunc(x: Value) -> Value:
     return _rounded("trunc", x)
 
 
-@elementwise(np.rint)
+@elementwise(np.rint, takes_complex=True)
 def rint(x: Value) -> Value:
     """The nearest whole number, and the even one in a tie."""
-    return _rounded("rint", x)
+    return x.partwise(lambda part: _rounded("rint", part))
 
 
 def round(x: Any, decimals: int = 0) -> Expr:

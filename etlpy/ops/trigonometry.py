@@ -5,7 +5,8 @@ from math import pi
 import numpy as np
 
 from etlpy.arrays.dispatch import LAZY_UFUNCS
-from etlpy.codegen.maths import hyperbolic, trigonometric
+from etlpy.codegen.complex import Complex
+from etlpy.codegen.maths import complexes, hyperbolic, trigonometric
 from etlpy.codegen.value import Value
 from etlpy.ops.declare import elementwise
 
@@ -37,40 +38,40 @@ __all__ = [
 ]
 
 
-@elementwise(np.sin, cost=22)
+@elementwise(np.sin, cost=22, takes_complex=True)
 def sin(x: Value) -> Value:
     """The sine."""
-    return trigonometric.sin(x)
+    return complexes.sin(x) if isinstance(x, Complex) else trigonometric.sin(x)
 
 
-@elementwise(np.cos, cost=22)
+@elementwise(np.cos, cost=22, takes_complex=True)
 def cos(x: Value) -> Value:
     """The cosine."""
-    return trigonometric.cos(x)
+    return complexes.cos(x) if isinstance(x, Complex) else trigonometric.cos(x)
 
 
-@elementwise(np.tan, cost=26)
+@elementwise(np.tan, cost=26, takes_complex=True)
 def tan(x: Value) -> Value:
     """The tangent."""
-    return trigonometric.tan(x)
+    return complexes.tan(x) if isinstance(x, Complex) else trigonometric.tan(x)
 
 
-@elementwise(np.arcsin, cost=24)
+@elementwise(np.arcsin, cost=24, takes_complex=True)
 def arcsin(x: Value) -> Value:
     """The inverse sine, from -pi/2 to pi/2."""
-    return trigonometric.arcsin(x)
+    return complexes.arcsin(x) if isinstance(x, Complex) else trigonometric.arcsin(x)
 
 
-@elementwise(np.arccos, cost=26)
+@elementwise(np.arccos, cost=26, takes_complex=True)
 def arccos(x: Value) -> Value:
     """The inverse cosine, from 0 to pi."""
-    return trigonometric.arccos(x)
+    return complexes.arccos(x) if isinstance(x, Complex) else trigonometric.arccos(x)
 
 
-@elementwise(np.arctan, cost=22)
+@elementwise(np.arctan, cost=22, takes_complex=True)
 def arctan(x: Value) -> Value:
     """The inverse tangent, from -pi/2 to pi/2."""
-    return trigonometric.arctan(x)
+    return complexes.arctan(x) if isinstance(x, Complex) else trigonometric.arctan(x)
 
 
 @elementwise(np.arctan2, cost=30)
@@ -79,40 +80,40 @@ def arctan2(y: Value, x: Value) -> Value:
     return trigonometric.arctan2(y, x)
 
 
-@elementwise(np.sinh, cost=24)
+@elementwise(np.sinh, cost=24, takes_complex=True)
 def sinh(x: Value) -> Value:
     """The hyperbolic sine."""
-    return hyperbolic.sinh(x)
+    return complexes.sinh(x) if isinstance(x, Complex) else hyperbolic.sinh(x)
 
 
-@elementwise(np.cosh, cost=24)
+@elementwise(np.cosh, cost=24, takes_complex=True)
 def cosh(x: Value) -> Value:
     """The hyperbolic cosine."""
-    return hyperbolic.cosh(x)
+    return complexes.cosh(x) if isinstance(x, Complex) else hyperbolic.cosh(x)
 
 
-@elementwise(np.tanh, cost=20)
+@elementwise(np.tanh, cost=20, takes_complex=True)
 def tanh(x: Value) -> Value:
     """The hyperbolic tangent."""
-    return hyperbolic.tanh(x)
+    return complexes.tanh(x) if isinstance(x, Complex) else hyperbolic.tanh(x)
 
 
-@elementwise(np.arcsinh, cost=50)
+@elementwise(np.arcsinh, cost=50, takes_complex=True)
 def arcsinh(x: Value) -> Value:
     """The inverse hyperbolic sine."""
-    return hyperbolic.arcsinh(x)
+    return complexes.arcsinh(x) if isinstance(x, Complex) else hyperbolic.arcsinh(x)
 
 
-@elementwise(np.arccosh, cost=44)
+@elementwise(np.arccosh, cost=44, takes_complex=True)
 def arccosh(x: Value) -> Value:
     """The inverse hyperbolic cosine."""
-    return hyperbolic.arccosh(x)
+    return complexes.arccosh(x) if isinstance(x, Complex) else hyperbolic.arccosh(x)
 
 
-@elementwise(np.arctanh, cost=38)
+@elementwise(np.arctanh, cost=38, takes_complex=True)
 def arctanh(x: Value) -> Value:
     """The inverse hyperbolic tangent."""
-    return hyperbolic.arctanh(x)
+    return complexes.arctanh(x) if isinstance(x, Complex) else hyperbolic.arctanh(x)
 
 
 @elementwise(np.deg2rad)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from math import inf, log, nan
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from etlpy.codegen.value import (
 from etlpy.graph.dtypes import DType
 
 Table = Mapping[DType, Sequence[float]]
+Amended = TypeVar("Amended", bound=Value)
 
 LN2 = log(2)
 # Past this many terms, two interleaved chains of multiply-adds beat one that is twice as long.
@@ -81,12 +82,12 @@ def fma(first: Operand, second: Operand, addend: Operand) -> Value:
     return intrinsic("fma", first, second, addend)
 
 
-def amend(usual: Value, rare: Value, correct: Callable[[], Value]) -> Value:
+def amend(usual: Amended, rare: Value, correct: Callable[[], Value]) -> Amended:
     """`where(rare, correct(), usual)`, at the cost of a branch when no lane is rare."""
     result = Variable(usual.splat(max(usual.lanes, rare.lanes)))
     with usual.code.rarely(rare):
         result.value = where(rare, correct(), usual)
-    return result.value
+    return cast(Amended, result.value)
 
 
 def polynomial(x: Value, table: Table) -> Value:

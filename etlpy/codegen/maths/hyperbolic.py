@@ -29,15 +29,21 @@ def cosh(x: Value) -> Value:
 
 
 def _half_sum_of_exponentials(x: Value, sign: int) -> Value:
-    """(exp|x| + sign exp(-|x|)) / 2, with no division and no early overflow."""
+    magnitude = lesser(x.constant(Format.of(x).vanishing * LN2), abs(x))
+    significand, exponent = sum_of_exponentials(magnitude, sign)
+    return scale(significand, exponent - 1)
+
+
+def sum_of_exponentials(x: Value, sign: int) -> tuple[Value, Value]:
+    """exp(x) + sign exp(-x) for a positive x, as a number below 3 and an exponent of two."""
     form = Format.of(x)
-    n, r = reduce(lesser(x.constant(form.vanishing * LN2), abs(x)))
+    n, r = reduce(x)
     square, terms = r * r, coefficients.EXP[x.dtype]
     cosh_less_one = horner(square, terms[::2]) * square
     sinh = multiply_add(horner(square, terms[1::2]), square * r, r)
     falling = power_of_two(lesser(n, form.saturating) * -2)
     even, odd = multiply_add(falling, sign, 1), multiply_add(falling, -sign, 1)
-    return scale(multiply_add(odd, sinh, even * cosh_less_one) + even, n - 1)
+    return multiply_add(odd, sinh, even * cosh_less_one) + even, n
 
 
 def tanh(x: Value) -> Value:

@@ -18,9 +18,11 @@ def cos(x: Value) -> Value:
     return _sine(quadrant + 1, r)
 
 
-def sincos(x: Value) -> tuple[Value, Value]:
-    """The sine and the cosine, which share the reduction and both polynomials."""
+def sincos(x: Value, nudge: Value | None = None) -> tuple[Value, Value]:
+    """The sine and the cosine of `x + nudge`, which share the reduction and both polynomials."""
     quadrant, r = quadrants.reduce(abs(x))
+    if nudge is not None:
+        r += flip_sign(nudge, x)
     return flip_sign(_sine(quadrant, r), x), _sine(quadrant + 1, r)
 
 

@@ -1,29 +1,12 @@
-"""Functions of a complex number, with the special values and branch cuts of C99, as in NumPy."""
+"""Roots and logarithms, which come from the size of a number and its direction."""
 
+import math
 from math import inf
 
 from etlpy.codegen.complex import Complex
-from etlpy.codegen.maths import exponential, logarithm, powers, trigonometric
-from etlpy.codegen.maths.floats import LN2, Format, amend, copysign, fma, power_of_two
-from etlpy.codegen.value import Value, greater, intrinsic, lesser, where
-
-
-def exp(z: Complex) -> Value:
-    """exp(x) (cos y + i sin y)."""
-    sine, cosine = trigonometric.sincos(z.imag)
-    turn = Complex(cosine, sine)
-
-    def with_special_cases() -> Value:
-        # The product may be finite where exp(x) is not.
-        root = exponential.exp(z.real * 0.5)
-        result = turn.scaled(root).scaled(root)
-        is_aimless = (abs(z.real) == inf) & (sine != sine)
-        real = where(is_aimless, root, result.real)
-        imag = where(is_aimless & (root == 0), copysign(0, z.imag), result.imag)
-        return Complex(real, where(z.imag == 0, z.imag, imag))
-
-    is_usual = (z.real < Format.of(sine).bias * LN2) & (z.real > -inf)
-    return amend(turn.scaled(exponential.exp(z.real)), ~is_usual, with_special_cases)
+from etlpy.codegen.maths import logarithm, powers, trigonometric
+from etlpy.codegen.maths.floats import LN2, Format, copysign, fma, power_of_two
+from etlpy.codegen.value import Value, greater, intrinsic, lesser, multiply_add, where
 
 
 def sqrt(z: Complex) -> Complex:
@@ -38,18 +21,36 @@ def sqrt(z: Complex) -> Complex:
     return Complex(real, copysign(imag, z.imag))
 
 
-def log(z: Complex) -> Complex:
-    """log(x*x + y*y) / 2 + i angle. The sum keeps its rounding errors, which count near |z| = 1."""
+def log(z: Complex, nudge: Value | None = None) -> Complex:
+    """log(x*x + y*y) / 2 + i angle. The sum keeps its rounding errors, which count near |z| = 1.
+
+    `nudge` is what an earlier rounding took from x.
+    """
     scaled, shift = _rescaled(z)
     x, y = abs(scaled.real), abs(scaled.imag)
     first, second = x * x, y * y
     total = first + second
     lost = greater(first, second) - total + lesser(first, second)
     lost += fma(x, x, -first) + fma(y, y, -second)
+    if nudge is not None:
+        lost = multiply_add(where(shift == 0, nudge + nudge, 0), scaled.real, lost)
     # The quotient is NaN just where the logarithm is not finite, and any number will do there.
     real = (logarithm.log(total) + greater(lost / total, -1)) * 0.5 - shift * LN2
     real = where((x == inf) | (y == inf), inf, real)
     return Complex(real, trigonometric.arctan2(z.imag, z.real))
+
+
+def log2(z: Complex) -> Complex:
+    return log(z).scaled(1 / LN2)
+
+
+def log10(z: Complex) -> Complex:
+    return log(z).scaled(math.log10(math.e))
+
+
+def log1p(z: Complex) -> Complex:
+    total = z.real + 1
+    return log(Complex(total, z.imag), z.real - (total - 1))
 
 
 def _rescaled(z: Complex) -> tuple[Complex, Value]:
