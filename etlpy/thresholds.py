@@ -13,6 +13,8 @@ SEARCHED_ITEMS, REACHED_OBJECTS = 256, 2048
 CACHE_ENTRIES = 4096
 # Operands that each operator keeps in its quickest table.
 KNOWN_OPERANDS = 128
+# A check of up to so many indices keeps its memory for the next time.
+KEPT_CHECK_ELEMENTS = 4096
 
 # Bytes of compiled kernels kept on disk.
 DISK_CACHE_BYTES = 256 << 20

@@ -10,11 +10,11 @@ from functools import lru_cache, partial
 from typing import Any
 
 from etlpy import thresholds
-from etlpy.arrays.building import Adopt, build, cached_compose, shared
+from etlpy.arrays.building import Adopt, build, shared
 from etlpy.arrays.expression import Expr, Tensor
 from etlpy.arrays.shapeless import Shapeless
 from etlpy.graph.dtypes import is_inexact
-from etlpy.graph.node import Node
+from etlpy.graph.node import Node, compose
 from etlpy.graph.operation import Operation, Parameters
 from etlpy.memory.history import clock
 from etlpy.memory.leaves import LABELLED, Leaf, Memo, Scalar
@@ -113,7 +113,7 @@ def _plain_node(
 ) -> Node | None:
     """The node, or None where `build` has more to do."""
     operands = (first,) if second is None else (first, second)
-    node = cached_compose(operation, operands, (None, placement), parameters)
+    node = compose(operation, operands, (None, placement), parameters)
     pairs = zip(operands, node.signature, strict=False)
     converts = any(operand is float and not is_inexact(dtype) for operand, dtype in pairs)
     oversized = node.operation_count > thresholds.GRAPH_OPERATIONS

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from itertools import islice
 from math import inf
 from typing import Any
 
@@ -34,8 +35,7 @@ _OVERSIZED = Origin(
 
 # A scalar of one of these types adapts to the other operands (NEP 50).
 PYTHON_NUMBERS = (float, int, complex)
-
-cached_compose = lru_cache(thresholds.CACHE_ENTRIES)(compose)
+NUMBERS = (*PYTHON_NUMBERS, np.generic)
 
 
 def shared(data: Any) -> Expr:
@@ -88,31 +88,31 @@ def build(
     adopt: Adopt = shared,
 ) -> Expr:
     nodes: list[Node | type] = []
-    placements: list[tuple[int, ...] | None] = []
+    places: list[int] = []
     slots: dict[Leaf, int] = {}
-    numbers: list[tuple[int, Leaf]] = []
+    numbers: tuple[tuple[int, Leaf], ...] = ()
     mask, stale = 0, None
     for operand in operands:
-        placement = None
-        if type(operand) in PYTHON_NUMBERS:
-            number = Scalar.of(operand)
-            slots[number] = len(slots)
-            numbers.append((len(nodes), number))
-            nodes.append(type(operand))
-        else:
-            expression = operand if isinstance(operand, Expr) else _adopted(operand, adopt)
-            node, others, bits, time = expression.parts
-            if time < clock.now:
-                if type(expression) is Shapeless:
-                    return _around_shapeless(operation, operands, parameters, adopt)
-                expression.refresh()
-                stale = expression if expression.time == STALE else stale
-            placement = tuple([slots.setdefault(leaf, len(slots)) for leaf in others])
-            nodes.append(node)
-            mask |= bits
-        placements.append(placement)
+        if not isinstance(operand, Expr):
+            if type(operand) in PYTHON_NUMBERS:
+                number = Scalar()
+                number.argument, slots[number] = operand, len(slots)
+                numbers += ((len(nodes), number),)
+                nodes.append(type(operand))
+                continue
+            operand = _adopted(operand, adopt)
+        node, others, bits, time = operand.parts
+        if time < clock.now:
+            if type(operand) is Shapeless:
+                return _around_shapeless(operation, operands, parameters, adopt)
+            operand.refresh()
+            stale = operand if operand.time == STALE else stale
+        for leaf in others:
+            places.append(slots.setdefault(leaf, len(slots)))
+        nodes.append(node)
+        mask |= bits
 
-    node = cached_compose(operation, tuple(nodes), tuple(placements), parameters)
+    node = _composed(operation, parameters, tuple(nodes), tuple(places))
     if mask & LABELLED and operation.shape_rule is broadcast:
         check_labels(operation.name, [leaf.axis_labels for leaf in slots])
     for position, leaf in numbers:
@@ -126,14 +126,31 @@ def build(
             replaced[position] = np.float64(inf if leaf.argument > 0 else -inf)
             return build(operation, replaced, parameters, adopt)
 
-    leaves = (*slots, Memo()) if operation.has_memo else (*slots,)
-    result = expression_of(node, leaves, mask, clock.now if stale is None else STALE)
+    leaves = (*slots, Memo()) if operation.has_memo else tuple(slots)
+    result = Expr()
+    result.parts = node, leaves, mask, clock.now if stale is None else STALE
     if stale is not None:
         result.overwritten = stale.overwritten
     if node.operation_count > thresholds.GRAPH_OPERATIONS and operation is not GROUP:
         result = result.eval()
         result.leaf.origin = _OVERSIZED
     return result
+
+
+@lru_cache(thresholds.CACHE_ENTRIES)
+def _composed(
+    operation: Operation,
+    parameters: Parameters,
+    operands: tuple[Node | type, ...],
+    places: tuple[int, ...],
+) -> Node:
+    """`places` has the slots of all the operands in a row, which is quicker to make and to hash."""
+    rest = iter(places)
+    placements = [
+        tuple(islice(rest, each.slot_count)) if isinstance(each, Node) else None
+        for each in operands
+    ]
+    return compose(operation, operands, placements, parameters)
 
 
 def _around_shapeless(
@@ -147,9 +164,7 @@ def _around_shapeless(
 
 
 def _adopted(data: Any, adopt: Adopt) -> Expr:
-    if isinstance(data, int | float | complex | np.generic):
-        return scalar(host_array(data))
-    return adopt(data)
+    return scalar(host_array(data)) if isinstance(data, NUMBERS) else adopt(data)
 
 
 def _as_argument(number: Any, dtype: DType) -> complex:

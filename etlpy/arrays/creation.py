@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from etlpy.arrays import transfer
-from etlpy.arrays.building import shared
+from etlpy.arrays.building import PYTHON_NUMBERS, shared
 from etlpy.arrays.expression import Expr, Tensor
 from etlpy.arrays.foreign import host_array, is_on_gpu
 from etlpy.evaluator.context import recorded
@@ -116,7 +116,10 @@ def empty_like(
     name: str | None = None,
 ) -> Tensor:
     """An unset tensor with the shape, dtype, device and axis order of a tensor or expression."""
-    layout = result_node(shared(model).node).layout
+    node = result_node(shared(model).node)
+    if dtype is None and device is None:
+        return _named(View.allocate(node), name)
+    layout = node.layout
     dtype = layout.dtype if dtype is None else np.dtype(dtype)
     order = () if layout.is_row_major else layout.axis_order
     return _named(transfer.allocate(layout.shape, dtype, device or layout.device, order), name)
@@ -168,7 +171,7 @@ def _named(view: View, name: str | None) -> Tensor:
 
 
 def _filled(tensor: Tensor, value: Any) -> Tensor:
-    if tensor.device == CPU and isinstance(value, int | float | complex) and recorded.get() is None:
+    if tensor.device == CPU and isinstance(value, PYTHON_NUMBERS) and recorded.get() is None:
         # NumPy's fill needs no kernel compiled.
         tensor.leaf.peek()[...] = value
     else:

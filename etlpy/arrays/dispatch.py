@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from etlpy import thresholds
 from etlpy.arrays.assignment import assign
-from etlpy.arrays.building import by_value
+from etlpy.arrays.building import NUMBERS, by_value
 from etlpy.arrays.expression import Expr, Tensor
 from etlpy.errors import ShapeError
 from etlpy.memory.addresses import Array
@@ -31,14 +32,28 @@ _WRITE_FIRST_ARGUMENT = {
     np.put_along_axis,
     np.fill_diagonal,
 }
+_NEED_NO_COPY = (Expr, *NUMBERS)
+_ARRAYS = (Expr, np.ndarray)
 
-_signature = cache(inspect.signature)
+
+class Binding(NamedTuple):
+    """What the arguments of a call mean. Each is known by its position or its keyword."""
+
+    out: int | str | None
+    is_lazy: bool = False
+    """False if etlpy's function lacks an option. NumPy has it, or will say otherwise."""
+    operands: tuple[int | str, ...] = ()
+    sequences: tuple[int | str, ...] = ()
+    """Those that hold several operands."""
 
 
 def array_ufunc(_: Expr, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     function = LAZY_UFUNCS.get(ufunc) if method == "__call__" else None
     if function and not options:
-        return function(*map(_operand, inputs))
+        for each in inputs:
+            if not isinstance(each, _NEED_NO_COPY):
+                return function(*map(_operand, inputs))
+        return function(*inputs)
     if function and list(options) == ["out"] and ufunc.nout == 1:
         assign(options["out"][0], function(*inputs))
         return options["out"][0]
@@ -53,14 +68,29 @@ def array_function(
     arguments: Sequence[Any],
     options: dict[str, Any],
 ) -> Any:
-    if not all(issubclass(each, Expr | np.ndarray) for each in types):
-        return NotImplemented
+    for each in types:
+        if not issubclass(each, _ARRAYS):
+            return NotImplemented
     if function is np.copyto and len(arguments) == 2 and not options:
         return assign(*arguments)
-    out = _named(function, arguments, options).get("out")
-    if function in LAZY_FUNCTIONS:
-        others = {name: value for name, value in options.items() if name != "out"}
-        result = _lazily(LAZY_FUNCTIONS[function], arguments, others)
+    place, is_lazy, operands, sequences = _binding(function, len(arguments), *options)
+    out = None if place is None else arguments[place] if type(place) is int else options["out"]
+    if is_lazy:
+        given, named = [*arguments], options.copy()
+        named.pop("out", None)
+        for key in operands:
+            values: Any = given if type(key) is int else named
+            if not isinstance(values[key], _NEED_NO_COPY) and values[key] is not None:
+                values[key] = by_value(values[key])
+        for key in sequences:
+            values = given if type(key) is int else named
+            values[key] = tuple(map(_operand, values[key]))
+        try:
+            result = LAZY_FUNCTIONS[function](*given, **named)
+        except ShapeError:
+            raise
+        except (TypeError, ValueError):
+            result = NotImplemented
         if result is not NotImplemented:
             if out is not None:
                 assign(out, result)
@@ -69,23 +99,29 @@ def array_function(
     return _in_numpy(function, arguments, options, written, _read_only)
 
 
-def _lazily(function: Function, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
-    """NotImplemented if etlpy's function lacks an option. NumPy has it, or will say otherwise."""
+@lru_cache(thresholds.CACHE_ENTRIES)
+def _binding(function: Function, count: int, *keywords: str) -> Binding:
+    out = "out" if "out" in keywords else _position_of_out(function, count)
+    if function not in LAZY_FUNCTIONS:
+        return Binding(out)
+    named = {keyword: keyword for keyword in keywords if keyword != "out"}
     try:
-        call = _signature(function).bind(*arguments, **options)
+        places = inspect.signature(LAZY_FUNCTIONS[function]).bind(*range(count), **named).arguments
     except TypeError:
-        return NotImplemented
-    for name, value in call.arguments.items():
-        if name in ("arrays", "operands"):
-            call.arguments[name] = tuple(map(_operand, value))
-        elif name in _OPERANDS and value is not None:
-            call.arguments[name] = _operand(value)
+        return Binding(out)
+    operands = [place for name, place in places.items() if name in _OPERANDS]
+    sequences = (places["arrays"],) if "arrays" in places else ()
+    return Binding(out, True, (*operands, *places.get("operands", ())), sequences)
+
+
+def _position_of_out(function: Function, count: int) -> int | None:
     try:
-        return function(*call.args, **call.kwargs)
-    except ShapeError:
-        raise
-    except (TypeError, ValueError):
-        return NotImplemented
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        # Before NumPy 2.4, its C functions have no signatures.
+        return None
+    names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return names.index("out") if "out" in names[:count] else None
 
 
 def _in_numpy(
@@ -115,16 +151,6 @@ def _in_numpy(
     return originals.get(id(results), results)
 
 
-def _named(function: Function, arguments: Sequence[Any], options: dict[str, Any]) -> dict[str, Any]:
-    try:
-        parameters = _signature(function).parameters.values()
-    except ValueError:
-        # Before NumPy 2.4, its C functions have no signatures.
-        return options
-    names = (each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)
-    return dict(zip(names, arguments, strict=False)) | options
-
-
 def _read_only(value: Expr) -> Array:
     """A write that etlpy did not foresee then fails, rather than going unrecorded."""
     array = value.numpy()
@@ -133,9 +159,7 @@ def _read_only(value: Expr) -> Array:
 
 
 def _operand(value: Any) -> Any:
-    return (
-        value if isinstance(value, Expr | int | float | complex | np.generic) else by_value(value)
-    )
+    return value if isinstance(value, _NEED_NO_COPY) else by_value(value)
 
 
 Expr.__array_ufunc__ = array_ufunc

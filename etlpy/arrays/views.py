@@ -14,6 +14,7 @@ from weakref import ref
 import numpy as np
 
 from etlpy import thresholds
+from etlpy.arrays.builders import unary_builder
 from etlpy.arrays.building import build
 from etlpy.arrays.compressed import Compressed
 from etlpy.arrays.expression import LIVE, Expr, Tensor, expression_of
@@ -57,13 +58,12 @@ def tensor_view(
 
 def reshaped(source: Expr, shape: Any) -> Expr:
     """A view where NumPy's `reshape` gives one, and otherwise a lazy copy."""
-    wanted = _resolved_shape(source.shape, shape)
-    if isinstance(source, Tensor):
-        try:
-            return viewed(source, _reshape_in_place, wanted)
-        except ValueError:
-            return reshaped_copy(source, wanted)
-    return _joined(reshaped_copy(source, wanted), source, partial(reshaped, shape=wanted))
+    wanted, is_in_place = _reshaping(source.node, shape)
+    if not isinstance(source, Tensor):
+        return _joined(reshaped_copy(source, wanted), source, partial(reshaped, shape=wanted))
+    if is_in_place:
+        return tensor_view(source, _reshape_in_place, (wanted,))
+    return reshaped_copy(source, wanted)
 
 
 def raveled(source: Expr) -> Expr:
@@ -74,7 +74,7 @@ def raveled(source: Expr) -> Expr:
 
 
 def reshaped_copy(source: Expr, shape: Shape) -> Expr:
-    return build(RESHAPE, (source,), (("shape", shape), ("suffix", f".reshape({shape})")))
+    return _reshaper(shape)(source)
 
 
 def split_first_axis(source: Expr, parts: int) -> Expr:
@@ -140,8 +140,21 @@ def _reshape_in_place(array: Array, shape: Shape) -> Array:
 
 
 @lru_cache(thresholds.CACHE_ENTRIES, typed=True)
-def _resolved_shape(shape: Shape, wanted: Any) -> Shape:
-    return np.empty(shape, np.dtype([])).reshape(wanted).shape
+def _reshaping(source: Node, wanted: Any) -> tuple[Shape, bool]:
+    """The shape without its -1, and whether a tensor's strides can give it."""
+    shape = np.empty(source.shape, np.dtype([])).reshape(wanted).shape
+    if source.operands:
+        return shape, False
+    try:
+        viewed_skeleton(source.shape, source.layout.strides, _reshape_in_place, (shape,))
+    except ValueError:
+        return shape, False
+    return shape, True
+
+
+@lru_cache(thresholds.KNOWN_OPERANDS)
+def _reshaper(shape: Shape) -> Callable[[Expr], Expr]:
+    return unary_builder(RESHAPE, (("shape", shape), ("suffix", f".reshape({shape})")))
 
 
 @lru_cache(thresholds.CACHE_ENTRIES)

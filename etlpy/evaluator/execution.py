@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import combinations
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 from numpy import count_nonzero
 from numpy.exceptions import ComplexWarning
 
+from etlpy import thresholds
 from etlpy.counters import count, open_counters
 from etlpy.driver import gpu
 from etlpy.errors import ForcedImplWarning, RecomputeWarning, warn
@@ -245,13 +247,38 @@ def _reserve(plan: Plan, slots: Sequence[Leaf]) -> None:
 
 
 def _check(plan: Plan, leaves: tuple[Leaf, ...]) -> None:
-    # As a formula the condition warns of nothing, but it must not draw other numbers.
-    leaves = tuple(Scalar.of(leaf.argument) if type(leaf) is Draw else leaf for leaf in leaves)
-    with _unrecorded():
+    if Draw in map(type, leaves):
+        # As a formula the condition warns of nothing, but it must not draw other numbers.
+        leaves = tuple(Scalar.of(leaf.argument) if type(leaf) is Draw else leaf for leaf in leaves)
+    # This is `_unrecorded`, without the cost of a generator.
+    token = recorded.set(None)
+    try:
         for condition, error in plan.checks:
-            offenders = evaluate(condition, leaves[: condition.slot_count], live=True).peek()
+            offenders = _offenders(condition, leaves[: condition.slot_count])
             if count_nonzero(offenders):
                 raise error(offenders[offenders != 0][0])
+    finally:
+        recorded.reset(token)
+
+
+def _offenders(condition: Node, leaves: tuple[Leaf, ...]) -> Array:
+    if (scratch := _scratch(condition, threading.get_ident())) is None:
+        return evaluate(condition, leaves, live=True).peek()
+    view, array = scratch
+    assign_one(condition, leaves, view, live=True)
+    if not view.storage.writable:
+        view.storage.evict()
+    return array
+
+
+@lru_cache(thresholds.KNOWN_OPERANDS)
+def _scratch(condition: Node, thread: int) -> tuple[View, Array] | None:
+    """Host memory in which one thread computes a small condition, time after time."""
+    node = result_node(condition)
+    if node.layout.device == CUDA or node.size > thresholds.KEPT_CHECK_ELEMENTS:
+        return None
+    view = View.allocate(node)
+    return view, view.peek()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Comparisons, and choices between values."""
 
 from collections.abc import Callable
+from functools import cache
 from math import inf
 from operator import eq, ge, gt, le, lt, ne
 from typing import Any
@@ -9,9 +10,10 @@ import numpy as np
 
 from etlpy.arrays.building import PYTHON_NUMBERS, build, shared
 from etlpy.arrays.expression import Expr
+from etlpy.arrays.remembering import remembered_formula
 from etlpy.codegen import value as values
 from etlpy.codegen.value import Value
-from etlpy.graph.dtypes import BOOL, arithmetic, is_bfloat16, is_inexact
+from etlpy.graph.dtypes import BOOL, DType, arithmetic, is_bfloat16, is_inexact
 from etlpy.graph.operation import OperandType, Operation, Signature, common_dtype
 from etlpy.ops.declare import elementwise
 
@@ -132,18 +134,28 @@ def clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
         raise ValueError("clip: the bounds are given twice. Use a_min and a_max, or min and max.")
     x, low, high = shared(x), min if a_min is None else a_min, max if a_max is None else a_max
-    if x.dtype.kind in "iu":
+    if (dtype := x.dtype).kind in "iu":
         # A Python integer beyond the dtype's range is no bound, rather than an overflow.
-        limits = np.iinfo(x.dtype)
-        low = None if type(low) is int and low <= limits.min else low
-        high = None if type(high) is int and high >= limits.max else high
+        least, greatest = _limits(dtype)
+        low = None if type(low) is int and low <= least else low
+        high = None if type(high) is int and high >= greatest else high
     if low is None:
         return +x if high is None else minimum(x, high)
     return maximum(x, low) if high is None else build(_CLIP, (x, low, high))
 
 
+@cache
+def _limits(dtype: DType) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Expr:
     """`abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
+    return _close(a, b, rtol, atol, bool(equal_nan))
+
+
+@remembered_formula(2)
+def _close(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool) -> Expr:
     a, b, rtol, atol = (x if type(x) in PYTHON_NUMBERS else shared(x) for x in (a, b, rtol, atol))
     if not isinstance(b, Expr):
         b = float(b) if type(b) is int else b

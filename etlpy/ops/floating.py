@@ -1,7 +1,6 @@
 """The sign, class, fields and neighbours of floats."""
 
 from collections.abc import Callable
-from functools import partial
 from math import inf, nan
 from typing import Any
 
@@ -12,6 +11,7 @@ from etlpy.arrays.builders import unary_builder
 from etlpy.arrays.building import shared
 from etlpy.arrays.dispatch import LAZY_UFUNCS
 from etlpy.arrays.expression import Expr
+from etlpy.arrays.remembering import remembered_formula
 from etlpy.codegen.complex import Complex
 from etlpy.codegen.maths import floats
 from etlpy.codegen.value import Value, intrinsic, matched, where
@@ -103,15 +103,17 @@ def nan_to_num(
     x = shared(x)
     if not is_inexact(x.dtype):
         return x.astype(x.dtype) if copy else x
-    replace = partial(_with_finite_values, nan=nan, posinf=posinf, neginf=neginf)
-    result = partwise(replace, x) if x.dtype.kind == "c" else replace(x)
+    result = _finite(x, nan, posinf, neginf)
     if copy:
         return result
     assign(x, result)
     return x
 
 
-def _with_finite_values(x: Expr, nan: Any, posinf: Any, neginf: Any) -> Expr:
+@remembered_formula(1)
+def _finite(x: Expr, nan: Any, posinf: Any, neginf: Any) -> Expr:
+    if x.dtype.kind == "c":
+        return partwise(lambda part: _finite(part, nan, posinf, neginf), x)
     largest = np.nextafter(x.dtype.type(inf), x.dtype.type(0))
     result = x
     for found, replacement in (

@@ -59,6 +59,8 @@ def _get_item(source: Expr, key: Any) -> Expr:
                 return source.parts[1][0].derived[select, limits]
         except (LookupError, AttributeError, TypeError):
             pass
+    if isinstance(key, Expr) and array_of(key, "iu") is not None:
+        return Picked(source[:], {0: key}, 0).read()
     parts = basic(key)
     if parts is None:
         picked = Picked.of(source, parts_of(key))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from math import prod
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ from numpy.lib.array_utils import normalize_axis_index
 from etlpy.arrays.building import build, ramp, shared
 from etlpy.arrays.expression import Expr, assigned_value
 from etlpy.arrays.remembering import remembered
-from etlpy.arrays.views import reshaped_copy
+from etlpy.arrays.views import reshaped, reshaped_copy
 from etlpy.errors import ShapeError
+from etlpy.graph.operation import Parameters
 from etlpy.graph.structural import CONCATENATE
 from etlpy.ops.comparison import where
 from etlpy.ops.declare import method
-from etlpy.ops.views import broadcast_to, expand_dims, flatten, flip, integers
+from etlpy.ops.views import broadcast_to, expanded_shape, flatten, flip, integers
 
 __all__ = ["concatenate", "stack", "roll", "pad", "tile", "repeat", "tril", "triu"]
 
@@ -26,22 +28,27 @@ _PAD_MODES = ("constant", "edge", "wrap", "reflect", "symmetric")
 
 def concatenate(arrays: Iterable[Any], axis: int | None = 0) -> Expr:
     """The arrays end to end along an axis, or flattened if that is None."""
-    parts = [shared(each) for each in arrays]
+    parts = [*map(shared, arrays)]
     if not parts:
         raise ValueError("concatenate: it needs at least one array.")
     if axis is None:
         parts, axis = [flatten(part) for part in parts], 0
-    return build(CONCATENATE, parts, (("axis", normalize_axis_index(axis, parts[0].ndim)),))
+    return build(CONCATENATE, parts, _along(axis, parts[0].ndim))
 
 
 def stack(arrays: Iterable[Any], axis: int = 0) -> Expr:
     """Arrays of one shape, along a new axis."""
-    parts = [shared(each) for each in arrays]
+    parts = [*map(shared, arrays)]
     if not parts:
         raise ValueError("stack: it needs at least one array.")
     if len(shapes := {part.shape for part in parts}) > 1:
         raise ShapeError(f"stack: the arrays must have one shape, not {sorted(shapes)}.")
-    return concatenate([expand_dims(part, axis) for part in parts], axis)
+    shape = expanded_shape(shapes.pop(), index(axis))
+    return build(CONCATENATE, [reshaped(part, shape) for part in parts], _along(axis, len(shape)))
+
+
+def _along(axis: int, rank: int) -> Parameters:
+    return (("axis", normalize_axis_index(axis, rank)),)
 
 
 @remembered

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import lru_cache
 from itertools import accumulate
 from math import prod
 from operator import index as as_integer
+from types import EllipsisType, NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from etlpy import thresholds
+from etlpy.arrays.builders import binary_builder
 from etlpy.arrays.building import build, by_value
 from etlpy.arrays.expression import Expr
 from etlpy.arrays.foreign import host_array
 from etlpy.graph.layout import Shape
+from etlpy.graph.operation import Parameters
 from etlpy.memory.addresses import Array
 from etlpy.ops.gathering import TAKE
 
 # A slice cannot key a cache before Python 3.12, so it travels as its start, stop and step.
 Slice = tuple[int | None, int | None, int | None]
 _LIMITS = (int, type(None))
+_WHOLE = slice(None)
+
+_broadcast_shapes = lru_cache(thresholds.CACHE_ENTRIES)(np.broadcast_shapes)
 
 
 def select(array: Array, *parts: Any) -> Array:
@@ -55,8 +64,10 @@ def on_host(key: Any) -> tuple[Any, ...]:
 
 def array_of(part: Any, kinds: str) -> Any:
     """An expression or a NumPy array with axes and one of these kinds of dtype, or else None."""
+    if isinstance(part, Expr):
+        return part if part.ndim and part.dtype.kind in kinds else None
     is_basic = part is None or part is ... or type(part) is slice or np.isscalar(part)
-    array: Any = part if is_basic or isinstance(part, Expr) else host_array(part)
+    array: Any = part if is_basic else host_array(part)
     return array if getattr(array, "ndim", 0) and array.dtype.kind in kinds else None
 
 
@@ -70,27 +81,23 @@ class Picked(NamedTuple):
     @classmethod
     def of(cls, source: Expr, key: tuple[Any, ...]) -> Picked | None:
         """None if the key has a mask: only data can tell the shape that it selects."""
-        arrays = {n: array_of(part, "iu") for n, part in enumerate(key) if basic((part,)) is None}
-        if any(each is None for each in arrays.values()):
-            return None
-        plain = [slice(None) if number in arrays else part for number, part in enumerate(key)]
-        view = source[(*plain,) if any(part is ... for part in key) else (*plain, ...)]
-        # For each part of the key, the axis of the view at which it starts.
-        widths = [int(part is None or type(part) is slice) for part in plain]
-        rest = view.ndim - sum(widths)
-        widths = [rest if part is ... else n for part, n in zip(key, widths, strict=True)]
-        starts = [0, *accumulate(widths)]
-        # An integer beside an array counts as one, and NumPy moves them first if they are apart.
-        advanced = [
-            n for n, each in enumerate(key) if n in arrays or not (widths[n] or each is ...)
-        ]
-        position = starts[advanced[0]] if advanced[-1] - advanced[0] < len(advanced) else 0
-        return cls(view, {starts[number]: array for number, array in arrays.items()}, position)
+        arrays, plain = [], []
+        for part in key:
+            if type(part) is slice or (not _has_axes(part) and basic((part,)) is not None):
+                plain.append(part)
+            elif (array := array_of(part, "iu")) is None:
+                return None
+            else:
+                arrays.append(array)
+                plain.append(_WHOLE)
+        view = source[tuple(plain) if EllipsisType in map(type, key) else (*plain, ...)]
+        axes, position = _placing(view.ndim, *map(type, key), *map(type, plain))
+        return cls(view, dict(zip(axes, arrays, strict=True)), position)
 
     @property
     def index_shape(self) -> Shape:
         try:
-            return np.broadcast_shapes(*(each.shape for each in self.by_axis.values()))
+            return _broadcast_shapes(*[each.shape for each in self.by_axis.values()])
         except ValueError:
             shapes = " ".join(str(each.shape) for each in self.by_axis.values())
             raise IndexError(
@@ -122,7 +129,39 @@ class Picked(NamedTuple):
 
     def read(self) -> Expr:
         source, by_axis, position = self
-        checked = len(self._checked()) == len(by_axis) or not prod(self.index_shape)
+        if len(by_axis) == 1:
+            ((axis, index),) = by_axis.items()
+            if isinstance(index, Expr):
+                return _taker(axis, position, 0 in index.shape)(source, index)
+        checked = len(self._checked()) == len(by_axis) or 0 in self.index_shape
         indices = [each if isinstance(each, Expr) else by_value(each) for each in by_axis.values()]
-        settings = ("axes", tuple(by_axis)), ("position", position), ("checked", checked)
-        return build(TAKE, (source, *indices), settings)
+        return build(TAKE, (source, *indices), _settings(tuple(by_axis), position, checked))
+
+
+def _has_axes(part: Any) -> bool:
+    return isinstance(part, Expr) and part.ndim > 0
+
+
+@lru_cache(thresholds.CACHE_ENTRIES)
+def _placing(rank: int, *types: type) -> tuple[tuple[int, ...], int]:
+    """The axes that arrays index, and their position, from a key's types with and without them."""
+    given, plain = types[: len(types) // 2], types[len(types) // 2 :]
+    arrays = [number for number, kind in enumerate(given) if kind is not plain[number]]
+    # For each part of the key, the axis of the view at which it starts.
+    widths = [int(kind in (NoneType, slice)) for kind in plain]
+    rest = rank - sum(widths)
+    widths = [rest if kind is EllipsisType else n for kind, n in zip(plain, widths, strict=True)]
+    starts = [0, *accumulate(widths)]
+    # An integer beside an array counts as one, and NumPy moves them first if they are apart.
+    advanced = [n for n, kind in enumerate(given) if kind not in (NoneType, slice, EllipsisType)]
+    position = starts[advanced[0]] if advanced[-1] - advanced[0] < len(advanced) else 0
+    return tuple(starts[number] for number in arrays), position
+
+
+@lru_cache(thresholds.KNOWN_OPERANDS)
+def _taker(axis: int, position: int, checked: bool) -> Callable[[Expr, Expr], Expr]:
+    return binary_builder(TAKE, _settings((axis,), position, checked))
+
+
+def _settings(axes: tuple[int, ...], position: int, checked: bool) -> Parameters:
+    return ("axes", axes), ("position", position), ("checked", checked)

@@ -22,6 +22,7 @@ from etlpy.ops import (
     predicates,
     reductions,
     rounding,
+    splitting,
     statistics,
     views,
 )
@@ -64,7 +65,8 @@ def _cross(*operands: Any, **axes: Any) -> Any:
 
 
 LAZY_FUNCTIONS[np.cross] = _cross
+LAZY_FUNCTIONS.update({each: splitting.splitter(each) for each in (np.split, np.array_split)})
 
-# NumPy's own code for these uses only attributes, methods and slices.
-for function in (np.shape, np.ndim, np.size, np.iscomplexobj, np.split, np.array_split):
+# NumPy's own code for these uses only attributes.
+for function in (np.shape, np.ndim, np.size, np.iscomplexobj):
     LAZY_FUNCTIONS[function] = inspect.unwrap(function)

@@ -8,6 +8,7 @@ import numpy as np
 
 from etlpy.arrays.building import ramp, shared
 from etlpy.arrays.expression import Expr
+from etlpy.arrays.remembering import remembered
 from etlpy.graph.dtypes import FLOAT64, is_inexact, part_of
 from etlpy.ops.comparison import one_if
 from etlpy.ops.rearrangements import of_rank
@@ -68,12 +69,14 @@ def mean_l(x: Any) -> Expr:
     return shared(x).mean(0)
 
 
+@remembered
 def one_if_max(x: Any) -> Expr:
     """1 at every greatest element and 0 elsewhere, in the dtype of `x`."""
     source = shared(x)
     return one_if(source, source.max(keepdims=True))
 
 
+@remembered
 def one_if_max_sub(x: Any) -> Expr:
     """1 at the first greatest element of each row of a matrix, and 0 elsewhere."""
     source = of_rank("one_if_max_sub", x, 2)

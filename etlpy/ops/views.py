@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 from operator import index
 from typing import Any
 
 import numpy as np
 from numpy.lib import stride_tricks
 
+from etlpy import thresholds
 from etlpy.arrays.building import operand_of, shared
 from etlpy.arrays.expression import Expr
 from etlpy.arrays.views import raveled, reshaped, reshaped_copy, viewed
+from etlpy.graph.layout import Shape
 from etlpy.ops.declare import method
 
 __all__ = [
@@ -58,8 +61,12 @@ def squeeze(x: Any, axis: Axes = None) -> Expr:
 def expand_dims(x: Any, axis: Axes) -> Expr:
     """With new axes of extent 1."""
     source = shared(x)
-    shape = np.expand_dims(np.empty(source.shape, np.dtype([])), integers(axis)).shape
-    return reshaped(source, shape)
+    return reshaped(source, expanded_shape(source.shape, integers(axis)))
+
+
+@lru_cache(thresholds.CACHE_ENTRIES)
+def expanded_shape(shape: Shape, axis: int | tuple[int, ...]) -> Shape:
+    return np.expand_dims(np.empty(shape, np.dtype([])), axis).shape
 
 
 @method
@@ -99,7 +106,11 @@ def flatten(x: Expr) -> Expr:
 
 def integers(values: Any) -> Any:
     """An integer, or a tuple of them, in a form that can key a cache."""
-    is_many = isinstance(values, Iterable) and getattr(values, "shape", None) != ()
+    if type(values) is int:
+        return values
+    is_many = type(values) is tuple or (
+        isinstance(values, Iterable) and getattr(values, "shape", None) != ()
+    )
     return tuple(map(index, values)) if is_many else index(values)
 
 
