@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 CIRCULAR = ["sin", "cos", "tan", "sinh", "cosh", "tanh"]
 ORACLES = {
-    **{name: getattr(mpmath, name) for name in ["exp", "expm1", "log", "log10", *CIRCULAR]},
+    **{name: getattr(mpmath, name) for name in ["exp", "expm1", "log", "log10", "sign", *CIRCULAR]},
     **{f"arc{name}": getattr(mpmath, f"a{name}") for name in CIRCULAR},
     "exp2": lambda z: mpmath.exp(z * mpmath.ln2),
     "log2": lambda z: mpmath.log(z, 2),
@@ -61,7 +61,7 @@ def case(name, dtype):
     z, limits = hard_places(dtype), np.finfo(dtype)
     if name == "exp2":
         z = z[abs(z.imag) < 2 ** (16 if dtype == "complex64" else 40)]
-    if not name.startswith(("arc", "log")):
+    if not name.startswith(("arc", "log", "sign")):
         # mpmath is slow to find that these overflow.
         z = z[abs(z.imag if name in CIRCULAR[:3] else z.real) < 1e4]
     # Its inverse functions cancel as many bits as the parts have between them.
@@ -102,8 +102,8 @@ def test_accuracy_without_fma():
 def test_cuts_zeros_infinities_and_nans_are_numpys(name, dtype, kernels):
     limits = np.finfo(dtype)
     sizes = [0, 0.3, 1, 2.5, np.inf]
-    # NumPy's own formulas for these three go wrong at the ends of the range.
-    if name not in ("exp2", "expm1", "log1p"):
+    # NumPy's own formulas for these go wrong at the ends of the range.
+    if name not in ("exp2", "expm1", "log1p", "sign"):
         sizes += [limits.smallest_subnormal, 1e4, limits.max]
     parts = np.array([*sizes, *np.negative(sizes, dtype=float), np.nan])
     z = joined(parts[:, None], parts, dtype)
@@ -116,4 +116,4 @@ def test_cuts_zeros_infinities_and_nans_are_numpys(name, dtype, kernels):
 def test_they_fuse():
     z = etl.ones(4, complex)
     total = sum(getattr(etl, name)(z) for name in ORACLES)
-    assert impls_of(etl.fmin(etl.maximum(etl.rint(total), z), z)) == ["vec"]
+    assert impls_of(etl.fmin(etl.maximum(etl.rint(total), z), z) < z) == ["vec"]

@@ -30,7 +30,7 @@ APPROXIMATE = {
     *(np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh, np.power, np.float_power),
 }
 # The same for complex numbers. On some processors NumPy multiplies them with FMAs.
-APPROXIMATE_IF_COMPLEX = {np.multiply, np.square, np.absolute, np.sqrt}
+APPROXIMATE_IF_COMPLEX = {np.multiply, np.square, np.absolute, np.sqrt, np.sign}
 PICKS_EITHER_ZERO = {np.maximum, np.minimum, np.fmax, np.fmin}
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

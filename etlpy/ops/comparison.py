@@ -44,25 +44,25 @@ def _compare(relation: Callable[[Value, Value | int], Value], x: Value, y: Value
     return values.where(y < 0, relation(y.constant(0), y), relation(x, y.astype(x.dtype)))
 
 
-@elementwise(np.less, symbol="<")
+@elementwise(np.less, symbol="<", takes_complex=True)
 def less(x: Value, y: Value) -> Value:
     """`x < y`."""
     return _compare(lt, x, y)
 
 
-@elementwise(np.less_equal, symbol="<=")
+@elementwise(np.less_equal, symbol="<=", takes_complex=True)
 def less_equal(x: Value, y: Value) -> Value:
     """`x <= y`."""
     return _compare(le, x, y)
 
 
-@elementwise(np.greater, symbol=">")
+@elementwise(np.greater, symbol=">", takes_complex=True)
 def greater(x: Value, y: Value) -> Value:
     """`x > y`."""
     return _compare(gt, x, y)
 
 
-@elementwise(np.greater_equal, symbol=">=")
+@elementwise(np.greater_equal, symbol=">=", takes_complex=True)
 def greater_equal(x: Value, y: Value) -> Value:
     """`x >= y`."""
     return _compare(ge, x, y)

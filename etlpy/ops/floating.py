@@ -13,7 +13,7 @@ from etlpy.arrays.dispatch import LAZY_UFUNCS
 from etlpy.arrays.expression import Expr
 from etlpy.arrays.remembering import remembered_formula
 from etlpy.codegen.complex import Complex
-from etlpy.codegen.maths import floats
+from etlpy.codegen.maths import complexes, floats
 from etlpy.codegen.value import Value, intrinsic, matched, where
 from etlpy.graph.dtypes import BOOL, FLOAT16, INT32, arithmetic, is_bfloat16, is_inexact
 from etlpy.graph.operation import OperandType, Operation, Signature, like
@@ -40,9 +40,11 @@ __all__ = [
 ]
 
 
-@elementwise(np.sign, widens=False, cost=5)
+@elementwise(np.sign, widens=False, cost=5, takes_complex=True)
 def sign(x: Value) -> Value:
-    """-1, 0 or 1, or NaN for NaN."""
+    """-1, 0 or 1, or NaN for NaN. That of a complex number is `x / abs(x)`."""
+    if isinstance(x, Complex):
+        return complexes.sign(x)
     wide = _widened(x)
     unit = (wide > 0).astype(wide.dtype) - (wide < 0).astype(wide.dtype)
     # In bfloat16 alone a zero keeps its sign.

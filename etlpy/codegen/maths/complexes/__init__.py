@@ -6,7 +6,7 @@ Errors are those of the whole number: a part much smaller than the other may hav
 from etlpy.codegen.maths.complexes.exponential import exp, exp2, expm1
 from etlpy.codegen.maths.complexes.hyperbolic import cos, cosh, sin, sinh, tan, tanh
 from etlpy.codegen.maths.complexes.inverses import arccos, arccosh, arcsin, arcsinh, arctan, arctanh
-from etlpy.codegen.maths.complexes.polar import log, log1p, log2, log10, sqrt
+from etlpy.codegen.maths.complexes.polar import log, log1p, log2, log10, sign, sqrt
 
 __all__ = [
     "exp",
@@ -16,6 +16,7 @@ __all__ = [
     "log2",
     "log10",
     "log1p",
+    "sign",
     "sqrt",
     "sin",
     "cos",

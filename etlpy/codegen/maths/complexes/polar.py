@@ -1,12 +1,25 @@
-"""Roots and logarithms, which come from the size of a number and its direction."""
+"""Signs, roots and logarithms, which come from the size of a number and its direction."""
 
 import math
-from math import inf
+from math import inf, nan
 
 from etlpy.codegen.complex import Complex
 from etlpy.codegen.maths import logarithm, powers, trigonometric
-from etlpy.codegen.maths.floats import LN2, Format, copysign, fma, power_of_two
+from etlpy.codegen.maths.floats import LN2, Format, amend, copysign, fma, power_of_two
 from etlpy.codegen.value import Value, greater, intrinsic, lesser, multiply_add, where
+
+
+def sign(z: Complex) -> Value:
+    """z / |z|. A number with one infinite part points along that axis."""
+    scaled, _ = _rescaled(z)
+    size = powers.hypot(scaled.real, scaled.imag)
+
+    def along_an_axis() -> Value:
+        unit = z.partwise(lambda part: where(abs(part) == inf, copysign(1, part), 0))
+        return where((unit.real != 0) & (unit.imag != 0), Complex(size.constant(nan), nan), unit)
+
+    usual = scaled.partwise(lambda part: part / size)
+    return amend(usual, (size == 0) | (size == inf), along_an_axis)
 
 
 def sqrt(z: Complex) -> Complex:
