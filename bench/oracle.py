@@ -106,7 +106,8 @@ def check_form(case: Case, result: np.ndarray) -> None:
         shape = tuple(shape[axis] for axis in TO_NHWC)
     if (result.shape, result.dtype.name) != (shape, case.result_dtype):
         raise WrongResult(f"{result.dtype} {result.shape}, not {case.result_dtype} {case.shape}")
-    if not result.flags.c_contiguous and not case.is_generated:
+    # PyTorch's attention puts the heads last, where the next layer wants them.
+    if not result.flags.c_contiguous and case.group not in ("generated", "attention"):
         raise WrongResult("not row-major")
 
 

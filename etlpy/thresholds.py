@@ -43,8 +43,9 @@ CHUNK_ROWS = 24
 # On the GPU, the threads that such chunks should keep busy, and the size that repays a launch.
 GPU_THREADS, GPU_SPLIT_ELEMENTS = 1 << 17, 1 << 21
 
-# On the GPU, a running sum of this length along too few rows is taken in blocks, of a power of 2.
-LONG_SCAN, SCAN_BLOCK = 16384, 4096
+# On the GPU, a running sum along too few rows is taken in blocks, if there are so many of them.
+# Their lengths, along and across the order of memory, are powers of 2.
+SCAN_BLOCKS, SCAN_BLOCK, COLUMN_SCAN_BLOCK = 8, 4096, 32
 
 # The work that repays one more thread, in nanoseconds.
 THREAD_NANOSECONDS = 1500

@@ -71,6 +71,9 @@ class SimulatedEmitter(CudaEmitter, StrictMemory):
             template.emit(self, words)
         self.finish(self.misalignment.value)
 
+    def rough_reciprocal(self, x):
+        return 1 / x
+
     def _register(self, name):
         return self.registers[name]
 

@@ -123,7 +123,11 @@ def test_without_cufft_it_runs_on_the_host_and_says_so():
 def test_forcing():
     with etl.select(fft="fft"):
         assert etl.explain(etl.fft_1d(etl.ones(2))).steps[0].reason == "fft is forced to FFT"
-    with pytest.warns(etl.ForcedImplWarning, match="FFT runs instead"), etl.select(fft="cufft"):
+    with (
+        pytest.warns(etl.ForcedImplWarning, match="FFT runs instead"),
+        etl.cpu(),
+        etl.select(fft="cufft"),
+    ):
         assert etl.fft_1d(etl.ones(2)).tolist() == [2, 0]
 
 

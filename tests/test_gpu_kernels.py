@@ -71,11 +71,12 @@ def test_transposed_operands(shape, dtype, gpu):
     assert_same(y, x.mT + x.mT[::-1, ::-1])
 
 
-@pytest.mark.parametrize("shape", [(2**15,), (20_001, 3)])
+@pytest.mark.parametrize("shape", [(2**15,), (11_001, 3), (300, 5, 8)])
 @pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "complex128"])
 def test_long_running_sums_go_in_blocks(shape, dtype, gpu, rng):
     x = rng.integers(-1, 2, shape).astype(dtype)
     assert_same(on_gpu(x).cumsum(0), x.cumsum(0))
+    assert_same(on_gpu(x).T.cumsum(-1), x.T.cumsum(-1))
     assert_same(on_gpu(x).cumsum(), x.cumsum())
 
 

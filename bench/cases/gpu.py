@@ -141,7 +141,9 @@ def library_calls(shrink: int) -> Iterator[Case]:
     yield in_half(attention.heads(heads))
     yield transform(fft, (side, 4096))
     for formula in convolutions.PASSES:
-        yield from convolutions.large(formula, maps, 128, 3, padding=1)
+        # Every library takes cuDNN's Winograd engine, which errs by several hundred ULP.
+        cases = convolutions.large(formula, maps, 128, 3, padding=1)
+        yield from (replace(case, ulps=1024) for case in cases)
     yield attention.heads(heads)
     yield in_half(dense.product("large", dense.dense_relu, side, side, side))
     yield from images.pooled(images.max_pool, (count, 64, 112, 112), window=3, stride=2, padding=1)

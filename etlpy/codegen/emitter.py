@@ -222,7 +222,7 @@ class Emitter(ABC):
         return first.like(self.call(f"llvm.{name}.{type_suffix(first)}", first.ir.type, *arguments))
 
     def special(self, name: str, *operands: Value) -> Value | None:
-        """The machine's own `exp`, `scale`, `exponent` or `significand` (see `maths`), if any."""
+        """The machine's own form of a step of `maths`, such as `scale` or `exp`, if it has one."""
         return None
 
     def merged(self, value: Value) -> Value:

@@ -23,11 +23,12 @@ from etlpy.evaluator.plan import result_node
 from etlpy.graph.dtypes import BOOL, INT64, DType, arithmetic, native, supported
 from etlpy.graph.layout import CPU, Shape
 from etlpy.graph.operation import Fold, Operation, Signature, broadcast
+from etlpy.graph.structural import memory_order
 from etlpy.memory.leaves import Total
 from etlpy.ops.declare import method
 from etlpy.ops.gathering import gathered
 from etlpy.ops.joining import concatenate
-from etlpy.ops.views import flatten, integers, moveaxis
+from etlpy.ops.views import flatten, integers
 
 __all__ = [
     *("sum", "prod", "min", "max", "nanmin", "nanmax", "argmin", "argmax", "any", "all"),
@@ -202,20 +203,33 @@ def _scan(operation: Operation, x: Expr, axis: int | None, dtype: DTypeLike | No
     return build(operation, (x,), parameters)
 
 
-def _sums_in_blocks(x: Expr, axis: int, dtype: DType) -> Expr:
+def _scan_block(x: Expr, axis: int) -> int | None:
+    """The length of the blocks that give a GPU enough threads, if whole rows would not."""
+    length, order = x.shape[axis], [each for each in memory_order(x.node) if x.shape[each] > 1]
+    if not x.size or result_node(x.node).layout.device == CPU:
+        return None
+    if order[-1:] == [axis]:
+        size, enough = thresholds.SCAN_BLOCK, thresholds.GPU_ENOUGH_ROWS
+    else:
+        size, enough = thresholds.COLUMN_SCAN_BLOCK, thresholds.GPU_THREADS
+    return size if length >= thresholds.SCAN_BLOCKS * size and x.size < enough * length else None
+
+
+def _sums_in_blocks(x: Expr, axis: int, size: int) -> Expr:
     """Each block is scanned by itself, and then gets the total of those before it."""
-    size, wide = thresholds.SCAN_BLOCK, arithmetic(dtype)
-    rows = moveaxis(converted(converted(x, dtype), wide), axis, -1)
-    *batch, length = rows.shape
+
+    def part(array: Expr, *limits: int | None) -> Expr:
+        return array[(slice(None),) * axis + (slice(*limits),)]
+
+    before, (length, *after) = x.shape[:axis], x.shape[axis:]
     whole = length - length % size
-    blocks = rows[..., :whole].reshape(*batch, -1, size)
-    sums = _scan(_CUMSUM, blocks, -1, wide).reshape(*batch, whole)
-    totals = lazily(cumsum)(sums[..., size - 1 :: size], -1, wide)
-    sums = concatenate([sums, _scan(_CUMSUM, rows[..., whole:], -1, wide)], -1)
+    blocks = part(x, whole).reshape(*before, -1, size, *after)
+    sums = _scan(_CUMSUM, blocks, axis + 1, x.dtype).reshape(*before, whole, *after)
+    totals = lazily(cumsum)(part(sums, size - 1, None, size), axis, x.dtype)
+    sums = concatenate([sums, _scan(_CUMSUM, part(x, whole, None), axis, x.dtype)], axis)
     block = ramp((length - size,)) >> size.bit_length() - 1
-    before = gathered(totals, block, axes=(len(batch),), position=len(batch), checked=True)
-    result = concatenate([sums[..., :size], before + sums[..., size:]], -1)
-    return converted(result if axis == len(batch) else moveaxis(result, -1, axis), dtype)
+    earlier = gathered(totals, block, axes=(axis,), position=axis, checked=True)
+    return concatenate([part(sums, size), earlier + part(sums, size, None)], axis)
 
 
 @method
@@ -300,12 +314,13 @@ def all(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
 def cumsum(x: Any, axis: int | None = None, dtype: DTypeLike | None = None) -> Expr:
     """Running sums along an axis, or of the flattened array."""
     whole = _scan(_CUMSUM, x, axis, dtype)
-    along = normalize_axis_index(axis or 0, whole.ndim)
-    rows = whole.size // builtins.max(whole.shape[along], 1)
-    is_long = whole.shape[along] >= thresholds.LONG_SCAN and 0 < rows < thresholds.GPU_ENOUGH_ROWS
-    if not is_long or result_node(x.node).layout.device == CPU:
+    x, along = x if x.shape == whole.shape else flatten(x), whole.node.keywords["axis"]
+    if (size := _scan_block(x, along)) is None:
         return whole
-    return _sums_in_blocks(x if x.shape == whole.shape else flatten(x), along, whole.dtype)
+    order = list(memory_order(x.node))
+    wide = converted(converted(x, whole.dtype), arithmetic(whole.dtype)).transpose(order)
+    sums = _sums_in_blocks(wide, order.index(along), size)
+    return sums.transpose(list(map(order.index, range(x.ndim)))).astype(whole.dtype)
 
 
 @method

@@ -11,6 +11,7 @@ from etlpy.codegen.maths.floats import (
     nearest_integer,
     polynomial,
     power_of_two,
+    quotient,
     scale,
 )
 from etlpy.codegen.value import Value, lesser, multiply_add
@@ -76,4 +77,4 @@ def sigmoid(x: Value) -> Value:
     square = r * r
     even = multiply_add(polynomial(square, coefficients.HALF_COTH), square, 2)
     rising = scale(even + r, n)
-    return rising / (rising + (even - r))
+    return quotient(rising, rising + (even - r))

@@ -82,6 +82,14 @@ def fma(first: Operand, second: Operand, addend: Operand) -> Value:
     return intrinsic("fma", first, second, addend)
 
 
+def quotient(x: Value, y: Value) -> Value:
+    """`x / y` within about half a ULP, for a finite `x` from 0 up and a `y` far from the limits."""
+    if (inverse := x.code.special("reciprocal", y)) is None:
+        return x / y
+    estimate = x * inverse
+    return fma(fma(-y, estimate, x), inverse, estimate)
+
+
 def amend(usual: Amended, rare: Value, correct: Callable[[], Value]) -> Amended:
     """`where(rare, correct(), usual)`, at the cost of a branch when no lane is rare."""
     result = Variable(usual.splat(max(usual.lanes, rare.lanes)))

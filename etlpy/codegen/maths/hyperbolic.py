@@ -12,6 +12,7 @@ from etlpy.codegen.maths.floats import (
     nearest_integer,
     polynomial,
     power_of_two,
+    quotient,
     scale,
 )
 from etlpy.codegen.maths.logarithm import log1p
@@ -56,7 +57,7 @@ def tanh(x: Value) -> Value:
     rising = multiply_add(polynomial(square, coefficients.COTH), square, r) + 1
     numerator = multiply_add(power_of_two(n, -1) - 0.5, rising, r)
     # A denominator built on the numerator shares its errors, and is never the smaller.
-    return copysign(numerator / (numerator + multiply_add(r, -2, rising)), x)
+    return copysign(quotient(numerator, numerator + multiply_add(r, -2, rising)), x)
 
 
 def arcsinh(x: Value) -> Value:

@@ -128,7 +128,11 @@ class CudaEmitter(Emitter):
         )
 
     def special(self, name: str, *operands: Value) -> Value | None:
-        return _exp(*operands) if (name, operands[0].dtype) == ("exp", FLOAT32) else None
+        own = {"exp": _exp, "reciprocal": self.rough_reciprocal}.get(name)
+        return own(*operands) if own and operands[0].dtype == FLOAT32 else None
+
+    def rough_reciprocal(self, x: Value) -> Value:
+        return self._each_lane("rcp.approx.ftz.f32", FLOAT32, x)
 
     def in_few_registers(self, function: Callable[[Value], Value], x: Value, dtype: DType) -> Value:
         """A lane at a time. The registers that a kernel takes limit the threads that can run."""

@@ -43,6 +43,7 @@ class Library:
         self._name, self._connect, self._set_stream = name, connect, set_stream
         self._connection: tuple[Any, Any] | None = None
         self._failure: str | None = None
+        self._stream: int | None = None
 
     def obstacle(self) -> str | None:
         """Why it cannot be loaded, if it cannot."""
@@ -60,7 +61,9 @@ class Library:
         assert self._connection is not None, "selection loads a library before it is used"
         driver.lock.acquire()
         try:
-            self._set_stream(*self._connection, driver.stream)
+            if (stream := driver.stream) != self._stream:
+                self._set_stream(*self._connection, stream)
+                self._stream = stream
         except BaseException:
             driver.lock.release()
             raise
