@@ -4,8 +4,11 @@
 GRAPH_OPERATIONS = 256
 
 # Under `fuse`, NumPy computes any result of fewer elements, and an operand is stored past so many
-# operations. A function whose calls on arrays fuse fewer elements each is left to NumPy next time.
-FUSED_ELEMENTS, DEFERRED_OPERATIONS, FUSED_ELEMENTS_A_CALL = 16384, 48, 16384
+# operations.
+FUSED_ELEMENTS, DEFERRED_OPERATIONS = 4096, 48
+# Python's time for a call on a stand-in, and for a kernel. A function that does not repay them is
+# left to NumPy next time.
+FUSED_CALL_NANOSECONDS, FUSED_KERNEL_NANOSECONDS = 2000, 6000
 # The most items of one container, and objects in all, among which it looks for arrays.
 SEARCHED_ITEMS, REACHED_OBJECTS = 256, 2048
 

@@ -23,7 +23,7 @@ Pair = namedtuple("Pair", "first second")
 @pytest.fixture(autouse=True)
 def small_arrays_fuse(monkeypatch):
     monkeypatch.setattr(thresholds, "FUSED_ELEMENTS", 12)
-    monkeypatch.setattr(thresholds, "FUSED_ELEMENTS_A_CALL", 0)
+    monkeypatch.setattr(thresholds, "FUSED_CALL_NANOSECONDS", -1e9)
 
 
 def arrays():
@@ -199,10 +199,10 @@ def test_labels_masks_and_tensors_keep_their_own_rules():
 
 
 def test_a_function_that_gains_nothing_is_left_to_numpy(monkeypatch):
-    monkeypatch.setattr(thresholds, "FUSED_ELEMENTS_A_CALL", 10)
+    monkeypatch.setattr(thresholds, "FUSED_CALL_NANOSECONDS", 2000)
     seen = []
     function = etl.fuse(lambda a: (seen.append(type(a) is np.ndarray), a + 1))
-    for length in (5, 5, 50, 50):
+    for length in (50, 50, 500_000, 500_000):
         function(np.ones(length))
     assert seen == [False, True, False, False]
 

@@ -44,7 +44,7 @@ def fuse(function: Fused) -> Fused:
         result = _Call(ledger).run(function, arguments, options)
         if len(repaid) >= thresholds.KNOWN_OPERANDS:
             repaid.clear()
-        repaid[kind] = ledger.fused_elements >= ledger.calls * thresholds.FUSED_ELEMENTS_A_CALL
+        repaid[kind] = ledger.has_paid
         return result
 
     def explain(*arguments: Any, **options: Any) -> str:
@@ -64,7 +64,7 @@ def _kind(values: Any) -> tuple[Any, ...] | None:
     kind: tuple[Any, ...] = ()
     for value in values:
         if (own := type(value)) is np.ndarray:
-            kind += (value.shape,)
+            kind += (value.shape, value.itemsize)
         elif own is int:
             kind += (value.bit_length(),)
         elif own in _IGNORED_TYPES or isinstance(value, np.generic | np.memmap | Expr):

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import ref
 
 import numpy as np
 
+from etlpy import thresholds
 from etlpy.arrays.assignment import eval as evaluate
 from etlpy.arrays.expression import Expr
-from etlpy.fusing.nested import mapped
+from etlpy.fusing.nested import items_of, refilled
 from etlpy.fusing.thunks import Thunk
+from etlpy.fusing.worth import kernel_nanoseconds
+from etlpy.graph.dtypes import is_supported
 from etlpy.memory.addresses import Array
 
 
@@ -23,21 +27,24 @@ class Handle:
 
     def __init__(self, thunk: Thunk, ledger: Ledger) -> None:
         self.thunk, self.ledger = thunk, ledger
+        ledger.handles += 1
         if thunk.array is None:
             ledger.held[thunk] = None
 
     def __del__(self) -> None:
-        self.ledger.held.pop(self.thunk, None)
+        ledger = self.ledger
+        ledger.handles -= 1
+        ledger.held.pop(self.thunk, None)
 
     def become(self, thunk: Thunk) -> None:
         self.__del__()
         Handle.__init__(self, thunk, self.ledger)
 
     def stored(self) -> Array:
-        if self.thunk.array is None:
-            self.ledger.store([self.thunk])
-        assert self.thunk.array is not None
-        return self.thunk.array
+        if (thunk := self.thunk).array is None:
+            self.ledger.store([thunk])
+        assert thunk.array is not None
+        return thunk.array
 
     def exported(self) -> Array:
         """An array that lives as long as any view of it, which NumPy's own views do not ensure."""
@@ -48,7 +55,9 @@ class Handle:
 
 def plain(value: Any) -> Any:
     """The same nest, with arrays for its handles."""
-    return mapped(lambda each: each.stored() if isinstance(each, Handle) else each, value)
+    if isinstance(value, Handle):
+        return value.stored()
+    return value if (items := items_of(value)) is None else refilled(value, list(map(plain, items)))
 
 
 class Ledger:
@@ -56,31 +65,34 @@ class Ledger:
         self.is_open = True
         # The thunks that have a handle and have not run.
         self.held: dict[Thunk, None] = {}
-        # The calls that went through handles, and the elements that kernels took off NumPy.
-        self.calls = self.fused_elements = 0
-        self._handle_type, self._log = handle_type, log
+        # The handles that are alive, the calls that went through any, and what kernels have saved.
+        self.handles = self.calls = 0
+        self.saved_nanoseconds = 0.0
+        self.handle_type, self._log = handle_type, log
         # Arrays through which the program can write unseen, by their identities.
-        self._exports: WeakValueDictionary[int, Array] = WeakValueDictionary()
+        self.exports: dict[int, ref[Array]] = {}
 
-    def handle(self, thunk: Thunk) -> Handle:
-        return self._handle_type(thunk, self)
+    @property
+    def has_paid(self) -> bool:
+        return self.saved_nanoseconds >= self.calls * thresholds.FUSED_CALL_NANOSECONDS
 
     def wrapped(self, value: Any) -> Any:
         """A handle for an array of numbers, and anything else as it is."""
         if not (self.is_open and issubclass(type(value), np.ndarray)):
             return value
-        if type(value) is np.ndarray and value.ndim and value.dtype.kind in "biufc":
-            return self.handle(Thunk(value))
+        if type(value) is np.ndarray and value.ndim and is_supported(value.dtype):
+            self.calls += 1
+            return self.handle_type(Thunk.holding(value), self)
         return self.given_away(value)
 
     def given_away(self, array: Array) -> Array:
         self.before_writing(array)
-        self._exports[id(array)] = array
+        self.exports[id(array)] = ref(array, partial(self.exports.pop, id(array)))
         return array
 
     def is_exported(self, array: Array) -> bool:
-        exports = list(self._exports.values()) if self._exports else ()
-        return any(np.may_share_memory(each, array) for each in exports)
+        exports = (each() for each in list(self.exports.values()))
+        return any(each is not None and np.may_share_memory(each, array) for each in exports)
 
     def before_writing(self, array: Array) -> None:
         if self.held:
@@ -89,8 +101,9 @@ class Ledger:
     def store(self, thunks: Iterable[Thunk]) -> None:
         """Those of one shape share a pass."""
         if pending := [each for each in thunks if each.array is None]:
-            kept, shapes = self._worth_keeping(pending), {x.expression.shape for x in pending}
-            self._store([each for each in kept if each.expression.shape not in shapes])
+            if kept := self._worth_keeping(pending):
+                shapes = {each.shape for each in pending}
+                self._store([each for each in kept if each.shape not in shapes])
             self._store(kept + pending)
 
     def prepared(self, thunk: Thunk) -> Any:
@@ -98,15 +111,20 @@ class Ledger:
 
         The running call itself holds the operands, so they are stored only when needed again.
         """
-        pending = [each for each in thunk.operands if each.array is None]
-        self._store(self._worth_keeping(pending) + [each for each in pending if each.was_computed])
-        for each in pending:
-            each.was_computed = True
+        if pending := [each for each in thunk.operands if each.array is None]:
+            self._store(self._worth_keeping(pending) + [x for x in pending if x.was_computed])
+            for each in pending:
+                each.was_computed = True
         return thunk.rebuilt()
 
     def close(self) -> None:
         self.store(list(self.held))
         self.is_open = False
+
+    def ran(self, heading: str, expression: Expr) -> None:
+        """Note a kernel."""
+        self.saved_nanoseconds -= kernel_nanoseconds(expression.parts[0])
+        self.note(heading, expression)
 
     def note(self, heading: str, subject: str | Expr) -> None:
         if self._log is not None:
@@ -131,8 +149,8 @@ class Ledger:
     def _store(self, thunks: Sequence[Thunk]) -> None:
         pending = [each for each in dict.fromkeys(thunks) if each.array is None]
         if expressions := [each.rebuilt() for each in pending]:
-            values: Any = evaluate(*expressions)
-            for thunk, value in zip(pending, values if len(pending) > 1 else [values], strict=True):
-                self.note("fused", thunk.expression)
+            values: Any = evaluate(*expressions) if len(pending) > 1 else [expressions[0].eval()]
+            for thunk, expression, value in zip(pending, expressions, values, strict=True):
+                self.ran("fused", expression)
                 thunk.keep(value)
                 self.held.pop(thunk, None)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+_CONTAINERS = (tuple, list, dict)
+
 
 def items_of(value: Any) -> Any:
     """What a container holds, or None for anything else."""
@@ -12,6 +14,14 @@ def items_of(value: Any) -> Any:
     if kind is tuple or kind is list or (issubclass(kind, tuple) and hasattr(kind, "_make")):
         return value
     return None
+
+
+def is_flat_call(arguments: Any, options: dict[str, Any]) -> bool:
+    """Whether none of them is a container."""
+    for value in (*arguments, *options.values()):
+        if issubclass(type(value), _CONTAINERS):
+            return False
+    return True
 
 
 def refilled(container: Any, items: list[Any]) -> Any:

@@ -37,6 +37,12 @@ METHODS = (
     *("cumsum", "cumprod", "round"),
 )
 
+OPERATORS: dict[str, np.ufunc] = {
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide},
+    **{"pow": np.power, "and": np.bitwise_and, "or": np.bitwise_or},
+    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
+}
+
 # These write nothing, so whatever reads their operands can go on waiting.
 READ_ONLY = frozenset(
     (
@@ -54,6 +60,11 @@ def lazy_form(function: Any) -> Any:
     special = sys.modules.get("scipy.special")
     known = LAZY_UFUNCS.get(function) or LAZY_FUNCTIONS.get(function)
     return known or (special and {special.erf: erf, special.expit: sigmoid}.get(function))
+
+
+def uncomputed(function: Any) -> Any:
+    """The form of a reduction that leaves even a scalar to be computed later."""
+    return getattr(function, "lazily", function)
 
 
 def may_fuse(function: Function, arguments: Any, options: dict[str, Any]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Collection, Iterator
-from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -27,9 +27,28 @@ def _reading(function: Function) -> Callable[..., Any]:
     return lambda self, *others: function(self.stored(), *plain(others))
 
 
-def _described(name: str) -> property:
-    get = operator.attrgetter(name)
-    return property(lambda self: get(self.thunk.described))
+def _operators(ufunc: np.ufunc, name: str) -> dict[str, Function]:
+    """The mixin's operators, but with a short way past NumPy's dispatch for the usual operands."""
+    lazy = routing.lazy_form(ufunc)
+
+    def make(prefix: str) -> Function:
+        general = getattr(NDArrayOperatorsMixin, f"__{prefix}{name}__")
+
+        def method(self: StandIn, other: Any) -> Any:
+            if (kind := type(other)) is not StandIn and kind is not float and kind is not int:
+                return general(self, other)
+            inputs = (other, self) if prefix == "r" else (self, other)
+            out = self if prefix == "i" else None
+            result = deferring.ufunc_call(self.ledger, lazy, inputs, out)
+            if result is None:
+                options, written = ({}, ()) if out is None else ({"out": (out,)}, (out,))
+                return in_numpy(self.ledger, ufunc.__name__, ufunc, inputs, options, written)
+            return result
+
+        return method
+
+    prefixes = (each for each in ("", "r", "i") if hasattr(np.ndarray, f"__{each}{name}__"))
+    return {f"__{prefix}{name}__": make(prefix) for prefix in prefixes}
 
 
 def _part(name: str) -> property:
@@ -75,12 +94,14 @@ class StandIn(Handle, NDArrayOperatorsMixin):
         """So that `isinstance(x, np.ndarray)` takes the branch that it would without `fuse`."""
         return np.ndarray
 
-    dtype, ndim, size = map(_described, ("dtype", "ndim", "size"))
+    dtype = property(operator.attrgetter("thunk.dtype"))
+    ndim = property(lambda self: len(self.thunk.shape))
+    size = property(lambda self: prod(self.thunk.shape))
     real, imag, flat = map(_part, ("real", "imag", "flat"))
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.thunk.described.shape
+        return self.thunk.shape
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -89,7 +110,7 @@ class StandIn(Handle, NDArrayOperatorsMixin):
         # Views that were taken before still derive from the old shape.
         _ = self.thunk.expression
         array.shape = shape
-        self.become(Thunk(array))
+        self.become(Thunk.holding(array))
 
     __bool__, __int__, __float__, __complex__ = map(_reading, (bool, int, float, complex))
     __repr__, __str__, __format__ = map(_reading, (repr, str, format))
@@ -102,8 +123,6 @@ class StandIn(Handle, NDArrayOperatorsMixin):
             return getattr(self.exported(), name)
         if name.startswith("_"):
             raise AttributeError(name)
-        if name in routing.METHODS:
-            return partial(getattr(np, name), self)
         if not callable(method := getattr(np.ndarray, name)):
             return self.ledger.wrapped(getattr(self.stored(), name))
         return lambda *given, **named: in_numpy(self.ledger, name, method, (self, *given), named)
@@ -112,6 +131,12 @@ class StandIn(Handle, NDArrayOperatorsMixin):
         if others or options:
             return self.__getattr__("astype")(dtype, *others, **options)
         return np.astype(self, dtype)  # type: ignore[call-overload]
+
+    def copy(self, order: Any = "C") -> Any:
+        array = self.thunk.array
+        if order == "C" and array is not None and array.flags.c_contiguous:
+            return np.astype(self, array.dtype)  # type: ignore[call-overload]
+        return self.__getattr__("copy")(order)
 
     def __buffer__(self, flags: int) -> memoryview:
         """Python uses it from 3.12 on."""
@@ -150,6 +175,20 @@ class StandIn(Handle, NDArrayOperatorsMixin):
         is_pending = type(value) is StandIn and value.ledger is ledger and value.thunk.array is None
         view = array[key] if is_pending and is_basic else None
         if isinstance(view, np.ndarray) and view.flags.writeable:
-            deferring.assign_to(view, value)
+            deferring.assign_to(self.thunk.view(view, key).expression, value)
         else:
             array[key] = plain(value)
+
+
+def _method(function: Function) -> Function:
+    def method(self: StandIn, *arguments: Any, **options: Any) -> Any:
+        return self.__array_function__(function, (), (self, *arguments), options)
+
+    return method
+
+
+for _name in routing.METHODS:
+    setattr(StandIn, _name, _method(getattr(np, _name)))
+for _name, _ufunc in routing.OPERATORS.items():
+    for _each in _operators(_ufunc, _name).items():
+        setattr(StandIn, *_each)

@@ -48,10 +48,14 @@ def native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
+def is_supported(dtype: DType) -> bool:
+    return dtype.char in _CHARACTERS or is_bfloat16(dtype)
+
+
 def supported(dtype: DTypeLike) -> DType:
     """The dtype that `dtype` names, in either byte order, or an error if kernels lack it."""
     resolved = np.dtype(dtype)
-    if resolved.char not in _CHARACTERS and not is_bfloat16(resolved):
+    if not is_supported(resolved):
         raise TypeError(
             f"etlpy has no dtype {resolved}. Convert the data to one of "
             f"{', '.join(map(str, SUPPORTED))} or bfloat16."

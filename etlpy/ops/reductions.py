@@ -55,12 +55,13 @@ def reduction(lazy: Reducer) -> Reducer:
             return out
         return result if result.parts[0].shape else at_once(result, Total)
 
+    vars(public)["lazily"] = build_graph
     return cast(Reducer, public)
 
 
 def lazily(function: Callable[..., Expr]) -> Callable[..., Expr]:
     """The form of a public reduction that leaves even a scalar uncomputed."""
-    return vars(function)["__wrapped__"]
+    return vars(function)["lazily"]
 
 
 def axes_of(x: Expr, axis: Axis) -> tuple[int, ...]:

@@ -1,0 +1,58 @@
+"""Whether fusing is allowed, and whether it pays.
+
+The times are estimates from sizes and dtypes. Measuring them would let the load on the machine
+decide which library computes a value, and so its last bits.
+"""
+
+from contextvars import ContextVar, copy_context
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from etlpy import thresholds
+from etlpy.graph.dtypes import arithmetic
+from etlpy.graph.node import Node
+
+# NumPy converts a 16-bit float in software, which takes as long as moving so many bytes.
+_HALF_BYTES = 100
+_BYTES_A_NANOSECOND, _COST_OF_A_PASS = 30, 8
+
+
+def _error_state() -> ContextVar[Any]:
+    """Reading the variable that `errstate` sets is ten times as quick as `geterr`."""
+    before = copy_context()
+    with np.errstate(all="ignore"):
+        return next(key for key, value in copy_context().items() if before.get(key) is not value)
+
+
+_current_errors = _error_state().get
+
+
+def errors_raise() -> bool:
+    """Kernels do not notice floating-point errors, so then NumPy must do the work."""
+    return _raises(_current_errors())
+
+
+@lru_cache(16)
+def _raises(_: object) -> bool:
+    return "raise" in np.geterr().values()
+
+
+@lru_cache(thresholds.CACHE_ENTRIES)
+def numpy_nanoseconds(node: Node) -> float:
+    """Roughly what NumPy takes for the root of a graph, or for the reduction just beneath it."""
+    arrays = [each for each in (node, *node.operands) if each.shape] or [node]
+    if node.reduction_depth and not node.is_reduction and node.size < thresholds.FUSED_ELEMENTS:
+        return max(map(numpy_nanoseconds, node.operands), default=0)
+    width = max(x.dtype.itemsize if x.dtype == arithmetic(x.dtype) else _HALF_BYTES for x in arrays)
+    passes = 1 + node.operation.cost / _COST_OF_A_PASS
+    return max(each.size for each in arrays) * width * passes / _BYTES_A_NANOSECOND
+
+
+def kernel_nanoseconds(node: Node) -> float:
+    """The same for one kernel that gives this value, with the Python around it."""
+    return (
+        thresholds.FUSED_KERNEL_NANOSECONDS
+        + node.size * node.dtype.itemsize / _BYTES_A_NANOSECOND / 2
+    )
