@@ -50,6 +50,9 @@ GPU_THREADS, GPU_SPLIT_ELEMENTS = 1 << 17, 1 << 21
 # Their lengths, along and across the order of memory, are powers of 2.
 SCAN_BLOCKS, SCAN_BLOCK, COLUMN_SCAN_BLOCK = 8, 4096, 32
 
+# NumPy fills a smaller tensor, which needs no kernel compiled.
+NUMPY_FILL_BYTES = 256 << 10
+
 # The work that repays one more thread, in nanoseconds.
 THREAD_NANOSECONDS = 1500
 

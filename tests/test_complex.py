@@ -320,3 +320,8 @@ def test_extremes_follow_the_real_part_and_then_the_imaginary(name, dtype, devic
         assert_same(
             getattr(etl, name)(*tensors(z, device=device), axis), getattr(np, name)(z, axis)
         )
+
+
+def test_clip_orders_by_the_real_part_first():
+    z = np.array([0.5 + 9j, 1 - 1j, 1 + 1j, 2 + 1j, 3 - 9j])
+    assert_same(etl.clip(z, 1, 2), np.clip(z, 1, 2))

@@ -89,7 +89,8 @@ class Expression:
 
     def apply(self, template: str, x: Part, *others: Part) -> Part:
         """An element-wise operation on `x`, the `others`, and new operands for the rest."""
-        is_real_float = is_inexact(x.values.dtype) and x.values.dtype.kind != "c"
+        # Composed in NumPy, these would widen bfloat16 at its first meeting with a number.
+        is_real_float = x.values.dtype.kind == "f"
         if not is_real_float and any(f"xp.{name}(" in template for name in COMPOSED):
             raise Unsuitable
         waiting, parts, text, code = [x, *others], {}, "", ""

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
+from etlpy import thresholds
 from etlpy.arrays import transfer
 from etlpy.arrays.building import PYTHON_NUMBERS, shared
 from etlpy.arrays.expression import Expr, Tensor
@@ -171,8 +172,9 @@ def _named(view: View, name: str | None) -> Tensor:
 
 
 def _filled(tensor: Tensor, value: Any) -> Tensor:
-    if tensor.device == CPU and isinstance(value, PYTHON_NUMBERS) and recorded.get() is None:
-        # NumPy's fill needs no kernel compiled.
+    is_small = (layout := tensor.node.layout).nbytes < thresholds.NUMPY_FILL_BYTES
+    is_plain = layout.device == CPU and isinstance(value, PYTHON_NUMBERS)
+    if is_small and is_plain and recorded.get() is None:
         tensor.leaf.peek()[...] = value
     else:
         tensor[...] = value

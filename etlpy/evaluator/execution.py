@@ -80,8 +80,8 @@ def assign_one(root: Node, leaves: tuple[Leaf, ...], destination: View, live: bo
     plan = plan_for(root, current_settings(), overlaps, destination.node)
     shortcut = plan.shortcut
     if plain and shortcut is not None and not open_counters:
-        if plan.may_warn:
-            _warn(plan, root, leaves, live)
+        if plan.may_object:
+            _object(plan, root, leaves, live)
         record_write(destination)
         shortcut(arguments)
     else:
@@ -97,8 +97,8 @@ def assign_all(
     plan = plan_assignment(root, leaves, destinations)
     plain = all(map(_is_writable, destinations)) and all(map(_is_unmirrored, destinations))
     if plan.shortcut and plain and all(map(_is_readable, leaves)) and not open_counters:
-        if plan.may_warn:
-            _warn(plan, root, leaves, live)
+        if plan.may_object:
+            _object(plan, root, leaves, live)
         for destination in destinations:
             record_write(destination)
         plan.shortcut([*map(_argument_of, destinations), *map(_argument_of, leaves)])
@@ -295,6 +295,13 @@ def _time(plan: Plan) -> int:
     if any(step.device == CUDA for step in plan.steps):
         gpu().synchronize()
     return time.perf_counter_ns()
+
+
+def _object(plan: Plan, root: Node, leaves: tuple[Leaf, ...], live: bool) -> None:
+    if plan.may_warn:
+        _warn(plan, root, leaves, live)
+    if plan.checks:
+        _check(plan, leaves)
 
 
 def _warn(plan: Plan, root: Node, leaves: tuple[Leaf, ...], live: bool) -> None:

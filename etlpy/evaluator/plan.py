@@ -48,11 +48,12 @@ class Plan:
 
     def __post_init__(self) -> None:
         self.may_warn = bool(self.refusals or self.hints.product_memos or self.drops_imaginary)
+        self.may_object = self.may_warn or bool(self.checks)
 
     @memoised
     def runners(self) -> list[Runner]:
         runners = [step.routine.load() for step in self.steps]
-        is_watched = self.checks or self.is_timed or self.is_recorded
+        is_watched = self.is_timed or self.is_recorded
         if len(self.devices) == 1 and self.steps and not is_watched:
             self.shortcut = _chained(self.steps, runners, self.temporaries, self.targets)
         return runners

@@ -141,7 +141,9 @@ def clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
         high = None if type(high) is int and high >= greatest else high
     if low is None:
         return +x if high is None else minimum(x, high)
-    return maximum(x, low) if high is None else build(_CLIP, (x, low, high))
+    if high is None:
+        return maximum(x, low)
+    return minimum(maximum(x, low), high) if dtype.kind == "c" else build(_CLIP, (x, low, high))
 
 
 @cache
