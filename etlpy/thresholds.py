@@ -16,8 +16,6 @@ SEARCHED_ITEMS, REACHED_OBJECTS = 256, 2048
 CACHE_ENTRIES = 4096
 # Operands that each operator keeps in its quickest table.
 KNOWN_OPERANDS = 128
-# A check of up to so many indices keeps its memory for the next time.
-KEPT_CHECK_ELEMENTS = 4096
 
 # Bytes of compiled kernels kept on disk.
 DISK_CACHE_BYTES = 256 << 20
@@ -61,8 +59,9 @@ STREAMING_CACHE_SHARE = 0.5
 # And its shortest rows: their ends go through the cache, and mixing the two kinds of store is slow.
 STREAMING_ROW_BYTES = 4096
 
+# Sizes in "caches" are multiples of a core's second-level cache.
 # The size of a result from which its transposed operands are prefetched.
-PREFETCHED_BYTES = 8 << 20
+PREFETCHED_CACHES = 8
 
 # Multiply-adds in one matrix product from which the libraries beat etlpy's own kernels.
 # For BLAS that is without AVX-512, and with it.
@@ -78,10 +77,10 @@ BLAS_DEPTH = 1 << 15
 
 # The most steps of the inner axis that a product takes before it moves on to other rows.
 BLOCK_DEPTH = 1024
-# From so many rows, a product packs a right factor whose strips reach over so many bytes.
-PACKED_ROWS, PACKED_BYTES = 48, 256 << 10
+# From so many rows, a product packs a right factor whose strips reach over this size.
+PACKED_ROWS, PACKED_CACHES = 48, 0.25
 # From this size a right factor is prefetched, and up to so many rows read in the order of memory.
-STREAMED_BYTES, STREAMED_ROWS = 1 << 20, 256
+STREAMED_CACHES, STREAMED_ROWS = 1, 256
 
 # The elements of the images, or of their patches, that NumPy's convolutions copy at a time.
 PATCH_ELEMENTS = 1 << 21

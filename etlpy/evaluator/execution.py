@@ -6,15 +6,12 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
 from itertools import combinations
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from numpy import count_nonzero
 from numpy.exceptions import ComplexWarning
 
-from etlpy import thresholds
 from etlpy.counters import count, open_counters
 from etlpy.driver import gpu
 from etlpy.errors import ForcedImplWarning, RecomputeWarning, warn
@@ -112,7 +109,7 @@ def evaluate(root: Node, leaves: tuple[Leaf, ...], live: bool = False) -> View:
     return result
 
 
-def evaluate_element(root: Node, leaves: tuple[Leaf, ...]) -> Array | None:
+def evaluate_element(root: Node, leaves: tuple[Leaf, ...], live: bool = False) -> Array | None:
     """A 0-d value, in memory that this thread's next call reuses; None if it must stay a tensor."""
     node, cells = result_node(root), _cells.by_node
     if recorded.get() is not None:
@@ -123,7 +120,7 @@ def evaluate_element(root: Node, leaves: tuple[Leaf, ...]) -> Array | None:
         view = View.allocate(node)
         cells[node] = view, view.peek()
     view, array = cells[node]
-    assign_one(root, leaves, view)
+    assign_one(root, leaves, view, live)
     if not view.storage.writable:
         view.storage.evict()
     return array
@@ -253,32 +250,14 @@ def _check(plan: Plan, leaves: tuple[Leaf, ...]) -> None:
     # This is `_unrecorded`, without the cost of a generator.
     token = recorded.set(None)
     try:
-        for condition, error in plan.checks:
-            offenders = _offenders(condition, leaves[: condition.slot_count])
-            if count_nonzero(offenders):
+        for fails, (condition, error) in plan.checks:
+            own = leaves[: condition.slot_count]
+            failed = evaluate_element(fails, own, live=True)
+            if evaluate(fails, own, live=True).peek() if failed is None else failed:
+                offenders = evaluate(condition, own, live=True).peek()
                 raise error(offenders[offenders != 0][0])
     finally:
         recorded.reset(token)
-
-
-def _offenders(condition: Node, leaves: tuple[Leaf, ...]) -> Array:
-    if (scratch := _scratch(condition, threading.get_ident())) is None:
-        return evaluate(condition, leaves, live=True).peek()
-    view, array = scratch
-    assign_one(condition, leaves, view, live=True)
-    if not view.storage.writable:
-        view.storage.evict()
-    return array
-
-
-@lru_cache(thresholds.KNOWN_OPERANDS)
-def _scratch(condition: Node, thread: int) -> tuple[View, Array] | None:
-    """Host memory in which one thread computes a small condition, time after time."""
-    node = result_node(condition)
-    if node.layout.device == CUDA or node.size > thresholds.KEPT_CHECK_ELEMENTS:
-        return None
-    view = View.allocate(node)
-    return view, view.peek()
 
 
 @contextmanager

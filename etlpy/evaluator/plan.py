@@ -20,6 +20,7 @@ from etlpy.evaluator.selection import Choice, Refusal, Selector, Settings
 from etlpy.evaluator.splitting import split_long_reductions
 from etlpy.evaluator.tracing import Buffer
 from etlpy.graph.dtypes import DType
+from etlpy.graph.folds import any_of
 from etlpy.graph.layout import CPU, CUDA, Layout, Shape, broadcasts_to
 from etlpy.graph.node import TENSOR, Node, input_node, walk
 from etlpy.graph.operation import Check
@@ -36,7 +37,8 @@ class Plan:
     temporaries: list[Node]
     hints: Hints
     refusals: list[Refusal]
-    checks: list[Check]
+    checks: list[tuple[Node, Check]]
+    """Each after the scalar that tells whether it fails."""
     devices: set[str]
     """Where its steps run and its tensors have their homes."""
     drops_imaginary: bool
@@ -128,7 +130,7 @@ def plan_for(
         each for each in schedules if each.reads_before_writing and each.fails_before_writing
     )
 
-    checks = [check for node in nodes for check in node.operation.checks(node)]
+    checks = [(any_of(check[0]), check) for node in nodes for check in node.operation.checks(node)]
     devices = homes | {step.device for step in schedule.steps}
     temporaries = [input_node(layout) for layout in schedule.temporaries]
     casts = [pair for node in nodes for pair in zip(node.operands, node.signature, strict=False)]

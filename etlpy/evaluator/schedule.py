@@ -23,10 +23,14 @@ from etlpy.memoising import memoised
 from etlpy.targets.cpu.calls import Call
 from etlpy.targets.cpu.routine import CpuPieces, CpuRoutine
 from etlpy.targets.cuda.libraries.binding import Binding
+from etlpy.targets.cuda.pieces import CudaPieces
+from etlpy.targets.cuda.routine import CudaRoutine
 
 # The slot of a leaf, the slot of a destination that it shares memory with, and whether they are
 # the same elements in the same order.
 Overlap = tuple[int, int, bool]
+
+_PIECES: dict[type, type[Pieces]] = {CpuRoutine: CpuPieces, CudaRoutine: CudaPieces}
 
 
 @dataclass(frozen=True)
@@ -314,7 +318,7 @@ class Schedule:
             reads = tuple(dict.fromkeys(reads))
             places = {slot: place for place, slot in enumerate(writes + reads)}
             picks = [[places[slot] for slot in work.slots] for work in works]
-            joined = CpuPieces if isinstance(routine, CpuRoutine) else Pieces
+            joined = _PIECES.get(type(routine), Pieces)
             routine = joined([routine, *others], picks)
         scattered = frozenset(slot for piece in pieces for slot in piece.scattered)
         return Step(choice.candidate.impl, choice.reason, nodes, routine, writes, reads, scattered)

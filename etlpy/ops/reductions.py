@@ -21,8 +21,9 @@ from etlpy.codegen import value as values
 from etlpy.codegen.value import Value
 from etlpy.evaluator.plan import result_node
 from etlpy.graph.dtypes import BOOL, INT64, DType, arithmetic, native, supported
-from etlpy.graph.layout import CPU, Shape
-from etlpy.graph.operation import Fold, Operation, Signature, broadcast
+from etlpy.graph.folds import ANY, folding
+from etlpy.graph.layout import CPU
+from etlpy.graph.operation import Fold, Operation
 from etlpy.graph.structural import memory_order
 from etlpy.memory.leaves import Total
 from etlpy.ops.declare import method
@@ -68,27 +69,6 @@ def axes_of(x: Expr, axis: Axis) -> tuple[int, ...]:
     if axis is None:
         return tuple(range(x.ndim))
     return tuple(sorted(normalize_axis_tuple(integers(axis), x.ndim, "axis")))
-
-
-def _reduced_shape(
-    *shapes: Shape, axes: tuple[int, ...], keepdims: bool, chunk: int = 0, part: int = 0
-) -> Shape:
-    extents = dict(enumerate(broadcast(*shapes)))
-    reduced = dict.fromkeys(axes, 1) | ({axes[0]: -(-extents[axes[0]] // chunk)} if chunk else {})
-    return tuple(n for axis, n in (extents | reduced).items() if keepdims or axis not in axes)
-
-
-def _types(*types: Any, dtype: DType | None = None, **_: Any) -> Signature:
-    """It folds in `dtype`, or in the dtypes of its operands, and gives the last of those."""
-    folded = types if dtype is None else (dtype,)
-    return (*folded, folded[-1])
-
-
-def _declare(name: str, fold: Fold, takes_complex: bool = True) -> Operation:
-    def shape_rule(*shapes: Shape, dtype: DType | None = None, **parameters: Any) -> Shape:
-        return _reduced_shape(*shapes, **parameters) if "axes" in parameters else shapes[0]
-
-    return Operation(name, _types, shape_rule, fold=fold, family="sum", takes_complex=takes_complex)
 
 
 def extreme(dtype: DType, sign: int) -> Any:
@@ -146,20 +126,20 @@ def _multiply(old: State, new: State) -> State:
     return [old[0] * new[0]]
 
 
-_SUM = _declare("sum", Fold(lambda _: (0,), _add, compensated=True))
-_PROD = _declare("prod", Fold(lambda _: (1,), _multiply, ordered=True))
-_CUMSUM = _declare("cumsum", Fold(_negative_zero, _add))
-_CUMPROD = _declare("cumprod", Fold(lambda _: (1,), _multiply, ordered=True))
-_MIN, _MAX = _declare("min", _extreme_fold(-1)), _declare("max", _extreme_fold(1))
-_PEAK = _declare(
+_SUM = folding("sum", Fold(lambda _: (0,), _add, compensated=True))
+_PROD = folding("prod", Fold(lambda _: (1,), _multiply, ordered=True))
+_CUMSUM = folding("cumsum", Fold(_negative_zero, _add))
+_CUMPROD = folding("cumprod", Fold(lambda _: (1,), _multiply, ordered=True))
+_MIN, _MAX = folding("min", _extreme_fold(-1)), folding("max", _extreme_fold(1))
+_PEAK = folding(
     "peak",
     Fold(lambda dtype: (extreme(dtype, 1),), lambda old, new: [values.greater(*new, *old)]),
     False,
 )
-_NANMIN = _declare("nanmin", _extreme_fold(-1, skips_nan=True))
-_NANMAX = _declare("nanmax", _extreme_fold(1, skips_nan=True))
-_ANY, _ALL = _declare("any", _extreme_fold(1)), _declare("all", _extreme_fold(-1))
-_ARGMIN, _ARGMAX = _declare("argmin", _position_fold(-1)), _declare("argmax", _position_fold(1))
+_NANMIN = folding("nanmin", _extreme_fold(-1, skips_nan=True))
+_NANMAX = folding("nanmax", _extreme_fold(1, skips_nan=True))
+_ALL = folding("all", _extreme_fold(-1))
+_ARGMIN, _ARGMAX = folding("argmin", _position_fold(-1)), folding("argmax", _position_fold(1))
 
 
 def _reduce(
@@ -300,7 +280,7 @@ def argmax(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Expr:
 @reduction
 def any(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """Whether some element is not zero."""
-    return _reduce(_ANY, x, axis, keepdims, BOOL)
+    return _reduce(ANY, x, axis, keepdims, BOOL)
 
 
 @method

@@ -69,7 +69,10 @@ def blocks_for(
     dtype, memory = matrices.factors[1].dtype, right.tracks[0]
     room = BLOCK_BYTES // (arithmetic(matrices.contraction.dtype).itemsize * width)
     is_direct = right.is_plain and (width == 1 or not depth or memory.lines[0] == dtype.itemsize)
-    is_large = right.is_plain and depth * shape[-1] * dtype.itemsize > thresholds.STREAMED_BYTES
+    is_large = (
+        right.is_plain
+        and depth * shape[-1] * dtype.itemsize > thresholds.STREAMED_CACHES * host.caches().second
+    )
     padded_rows = ceil_divide(shape[-2], rows) * rows
     if is_direct and is_large and padded_rows <= min(room, thresholds.STREAMED_ROWS):
         # The product waits for the right factor, so it sweeps that in bands of whole rows.
@@ -79,7 +82,10 @@ def blocks_for(
         return Blocks(tiling, band, room // padded_rows * width, False, width > 1 and not is_vector)
 
     # A tall strip of long rows crowds a few sets of the cache, and is on many pages.
-    is_spread = width > 1 and depth * abs(memory.depth[-1]) > thresholds.PACKED_BYTES
+    is_spread = (
+        width > 1
+        and depth * abs(memory.depth[-1]) > thresholds.PACKED_CACHES * host.caches().second
+    )
     packed = not is_direct or (is_spread and shape[-2] >= thresholds.PACKED_ROWS)
     block_depth = _even_depth(matrices, min(panel_rows(dtype, width), thresholds.BLOCK_DEPTH))
     if packed or depth > block_depth:

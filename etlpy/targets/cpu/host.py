@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from math import ceil
 from pathlib import Path
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,19 @@ def usable_cores() -> int:
     return min(limits)
 
 
+class Caches(NamedTuple):
+    """In bytes."""
+
+    second: int = 1 << 20
+    last: int = 32 << 20
+
+
 @cache
-def last_level_cache_bytes() -> int:
+def caches() -> Caches:
+    """Typical sizes where the system does not tell."""
     files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
-    return max((int(file.read_text().rstrip("K\n")) << 10 for file in files), default=32 << 20)
+    sizes = {
+        int(file.with_name("level").read_text()): int(file.read_text().rstrip("K\n")) << 10
+        for file in files
+    }
+    return Caches(sizes[2], sizes[max(sizes)]) if 2 in sizes else Caches()

@@ -91,7 +91,9 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     tiled = (*shape[:-1], shape[-1] // segment * segment or 1) if flattened else shape
     tiling = tile(tiled, granules[-len(shape) :], thread_count, nanoseconds)
     strides = tuple(layout.strides for layout in layouts)
-    prefetching = bool(transposed) and output.nbytes >= thresholds.PREFETCHED_BYTES
+    prefetching = (
+        bool(transposed) and output.nbytes >= thresholds.PREFETCHED_CACHES * host.caches().second
+    )
     design = Design(
         Mapping.of(work, accesses),
         lanes,
@@ -121,9 +123,7 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
 
 def _is_beyond_cache(output: Layout) -> bool:
     is_long = output.shape[-1] * output.dtype.itemsize >= thresholds.STREAMING_ROW_BYTES
-    return (
-        is_long and output.nbytes > host.last_level_cache_bytes() * thresholds.STREAMING_CACHE_SHARE
-    )
+    return is_long and output.nbytes > host.caches().last * thresholds.STREAMING_CACHE_SHARE
 
 
 def _strip_rows(lanes: int) -> int:

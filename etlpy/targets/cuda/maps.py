@@ -69,16 +69,18 @@ def _access(layout: Layout, flat: bool, lanes: int, straddles: bool) -> Access:
 
 def _emit(code: Emitter, design: Design, sizes: Sizes[Value], operands: list[Value]) -> None:
     with code.tasks() as thread:
-        first = thread * design.lanes
-        with code.either(first + design.lanes <= sizes.size) as (whole, tail):
-            with whole:
-                design.mapping.emit(
-                    _places(design, sizes, operands, first, design.lanes), design.lanes
-                )
-            with tail:
-                if design.straddles or len(sizes.shape) == 1:
-                    with code.loop(first, sizes.size) as index:
-                        design.mapping.emit(_places(design, sizes, operands, index, 1), 1)
+        emit_thread(design, sizes, operands, thread)
+
+
+def emit_thread(design: Design, sizes: Sizes[Value], operands: list[Value], thread: Value) -> None:
+    code, first = thread.code, thread * design.lanes
+    with code.either(first + design.lanes <= sizes.size) as (whole, tail):
+        with whole:
+            design.mapping.emit(_places(design, sizes, operands, first, design.lanes), design.lanes)
+        with tail:
+            if design.straddles or len(sizes.shape) == 1:
+                with code.loop(first, sizes.size) as index:
+                    design.mapping.emit(_places(design, sizes, operands, index, 1), 1)
 
 
 def _places(
