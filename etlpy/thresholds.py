@@ -9,6 +9,8 @@ FUSED_ELEMENTS, DEFERRED_OPERATIONS = 4096, 48
 # Python's time for a call on a stand-in, and for a kernel. A function that does not repay them is
 # left to NumPy next time.
 FUSED_CALL_NANOSECONDS, FUSED_KERNEL_NANOSECONDS = 2000, 6000
+# The fewest elements worth fusing in pandas and xarray, whose labels take longer to handle.
+LABELLED_ELEMENTS = 1 << 17
 # The most items of one container, and objects in all, among which it looks for arrays.
 SEARCHED_ITEMS, REACHED_OBJECTS = 256, 2048
 

@@ -11,7 +11,7 @@ import numpy as np
 from etlpy.arrays.building import PYTHON_NUMBERS, build, shared
 from etlpy.arrays.compressed import Compressed
 from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value, expression_of
-from etlpy.arrays.foreign import destination_array, is_on_gpu, view_of
+from etlpy.arrays.foreign import axis_labels, check_labels, destination_array, is_on_gpu, view_of
 from etlpy.arrays.shapeless import Shapeless, shaped
 from etlpy.arrays.views import has_family, writable
 from etlpy.errors import ShapeError
@@ -21,7 +21,7 @@ from etlpy.graph.dtypes import DType
 from etlpy.graph.structural import GROUP
 from etlpy.memory import exchange
 from etlpy.memory.history import clock
-from etlpy.memory.leaves import View, labels
+from etlpy.memory.leaves import LABELLED, View, labels
 
 __all__ = ["assign", "eval", "formula"]
 
@@ -56,6 +56,8 @@ def prepare(
     for target, each in zip(destination, value, strict=True):
         view = target.parts[1][0] if type(target) is Tensor else _view_of(target)
         shape, dtype = view.node.shape, view.node.dtype
+        if type(target) is not Tensor and isinstance(each, Expr) and each.parts[2] & LABELLED:
+            check_labels("assign", [axis_labels(target), *(x.axis_labels for x in each.leaves)])
         is_ready = type(each) is Expr and each.parts[0].dtype is dtype
         views.append(view)
         values.append(each if is_ready else convert(shaped(each, shape, dtype), dtype))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from etlpy.arrays import transfer
-from etlpy.arrays.foreign import host_array, is_on_gpu, view_of
+from etlpy.arrays.foreign import check_labels, host_array, is_on_gpu, labels_of_caller, view_of
 from etlpy.arrays.methods import Methods
 from etlpy.driver import gpu
 from etlpy.errors import StaleError
@@ -26,7 +26,7 @@ from etlpy.memory import dlpack, exchange, sharing
 from etlpy.memory.addresses import Array
 from etlpy.memory.guard import Guard
 from etlpy.memory.history import clock, written_since
-from etlpy.memory.leaves import Element, Leaf, Scalar, Total, View, labels
+from etlpy.memory.leaves import LABELLED, Element, Leaf, Scalar, Total, View, labels
 
 __all__ = ["Expr", "Tensor"]
 
@@ -260,6 +260,17 @@ class Expr(Methods):
         guard = tensor.leaf.storage.guard
         kept = guard if guard and guard.covers(tensor.leaf) else None
         return _restored, (tensor.peek().copy("K"), tensor.device, tensor.name, kept)
+
+    @property
+    def __pandas_priority__(self) -> None:
+        """An operator of pandas asks for it, and would then pair the elements by position."""
+        if self.parts[2] & LABELLED:
+            labelled = [leaf.axis_labels for leaf in self.leaves]
+            check_labels("pandas or xarray", [labels_of_caller(), *labelled])
+        raise AttributeError("An expression is neither pandas' nor xarray's.")
+
+    # What xarray asks for.
+    variable = __pandas_priority__
 
     def __len__(self) -> int:
         if not self.shape:

@@ -1,5 +1,6 @@
 """Other libraries' data as views or NumPy arrays, unless that would lose its meaning."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -58,6 +59,26 @@ def _refuse_loss_of_meaning(data: Any) -> None:
         )
     if hasattr(type(data), "is_neg") and data.is_neg():
         raise TypeError("This tensor's memory holds its negation. Pass its resolve_neg().")
+    if _has_missing_values(data):
+        raise ValueError(
+            f"This {type(data).__name__} has missing values, which etlpy would compute with as "
+            "numbers. Fill or drop them first, or convert them to NaN."
+        )
+
+
+def _has_missing_values(data: Any) -> bool:
+    """Those that a mask marks, in Arrow, Polars and pandas' nullable types. NaN is a number."""
+    kind = data.__class__
+    if hasattr(kind, "null_count"):
+        # Polars has a method, which gives a row of counts for a table.
+        return bool(np.any(np.asarray(count() if callable(count := data.null_count) else count)))
+    if hasattr(kind, "num_columns"):
+        return any(column.null_count for column in data.columns)
+    if not hasattr(kind, "isna"):
+        return False
+    if data.ndim == 2:
+        return any(_has_missing_values(column) for _, column in data.items())
+    return not isinstance(data.dtype, np.dtype) and bool(data.isna().any())
 
 
 def destination_array(data: Any) -> Any:
@@ -76,9 +97,19 @@ def destination_array(data: Any) -> Any:
 
 def axis_labels(data: Any) -> AxisLabels:
     """The labels along each axis of a pandas or xarray object, and none for anything else."""
-    if hasattr(type(data), "dims"):
+    # A proxy in a fused function has another type, but the same class.
+    if hasattr(data.__class__, "dims"):
         return tuple((name, data.get_index(name)) for name in data.dims)
-    return tuple((None, axis) for axis in data.axes) if hasattr(type(data), "axes") else ()
+    return tuple((None, axis) for axis in data.axes) if hasattr(data.__class__, "axes") else ()
+
+
+def labels_of_caller() -> AxisLabels:
+    """Those of the pandas or xarray object whose method is examining an operand of etlpy's."""
+    frame: Any = sys._getframe(2)
+    owner = None
+    while frame and frame.f_globals.get("__name__", "").startswith(("pandas.", "xarray.")):
+        owner, frame = frame.f_locals.get("self"), frame.f_back
+    return axis_labels(owner)
 
 
 def check_labels(operation: str, labelled: Sequence[AxisLabels]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from copy import deepcopy
 from functools import wraps
 from operator import is_
@@ -15,8 +16,12 @@ from etlpy import thresholds
 from etlpy.arrays.expression import Expr, Tensor
 from etlpy.fusing.ledger import Handle, Ledger
 from etlpy.fusing.nested import items_of, refilled
+from etlpy.fusing.programs import is_in_task
+from etlpy.fusing.proxy import Proxy, real
 from etlpy.fusing.reach import within_reach
+from etlpy.fusing.scope import Scope, draft_type
 from etlpy.fusing.standin import StandIn
+from etlpy.ops.hints import serial
 
 __all__ = ["fuse"]
 
@@ -25,11 +30,14 @@ Fused = TypeVar("Fused", bound=Callable[..., Any])
 _IGNORED_TYPES = frozenset((float, bool, str, type(None)))
 # Looking at so many takes about as long as one call on a stand-in.
 _OBJECTS_A_CALL = 4
+# In a kind: an object of pandas, xarray or Dask that is worth a proxy, and one that is not.
+_LARGE, _SMALL = "large", "small"
 
 
 def fuse(function: Fused) -> Fused:
     """Run a function that was written for NumPy as fused kernels, with NumPy's arrays as results.
 
+    It also takes and returns the objects of pandas, xarray and Dask.
     Its body runs on every call. `f.explain(*arguments)` tells what fused and what NumPy did.
     """
     # For each kind of arguments, whether fusing repaid the stand-ins when it was last tried.
@@ -38,10 +46,12 @@ def fuse(function: Fused) -> Fused:
     @wraps(function)
     def fused(*arguments: Any, **options: Any) -> Any:
         kind = _kind((*arguments, *options.values()))
-        if kind is None or not repaid.get(kind, True):
+        if kind is None or not repaid.get(kind, True) or not _may_repay(kind):
             return function(*arguments, **options)
         ledger = Ledger(StandIn)
-        result = _Call(ledger).run(function, arguments, options)
+        # Dask's scheduler already has a task for each core.
+        with serial() if is_in_task() else nullcontext():
+            result = _Call(ledger, kind).run(function, arguments, options)
         if len(repaid) >= thresholds.KNOWN_OPERANDS:
             repaid.clear()
         repaid[kind] = ledger.has_paid
@@ -50,8 +60,8 @@ def fuse(function: Fused) -> Fused:
     def explain(*arguments: Any, **options: Any) -> str:
         """Run on copies of the arguments, and list the kernels and the larger NumPy calls."""
         log: list[str] = []
-        if _kind((*arguments, *options.values())) is not None:
-            _Call(Ledger(StandIn, log)).run(function, *deepcopy((arguments, options)))
+        if (kind := _kind((*arguments, *options.values()))) is not None and _may_repay(kind):
+            _Call(Ledger(StandIn, log), kind).run(function, *deepcopy((arguments, options)))
         lines = [line + f" ({n} times)" * (n > 1) for line, n in Counter(log).items()]
         return "\n".join(lines) or "Nothing fused."
 
@@ -69,6 +79,9 @@ def _kind(values: Any) -> tuple[Any, ...] | None:
             kind += (value.bit_length(),)
         elif own in _IGNORED_TYPES or isinstance(value, np.generic | np.memmap | Expr):
             continue
+        elif drafts := draft_type(own):
+            size = drafts.size_of(value)
+            kind += (_LARGE, size) if size >= thresholds.LABELLED_ELEMENTS else (_SMALL,)
         elif hasattr(own, "__array_ufunc__") or hasattr(own, "__array_priority__"):
             return None
         elif _is_searched(value):
@@ -78,6 +91,10 @@ def _kind(values: Any) -> tuple[Any, ...] | None:
     return kind
 
 
+def _may_repay(kind: tuple[Any, ...]) -> bool:
+    return _LARGE in kind or _SMALL not in kind
+
+
 def _is_searched(value: Any) -> bool:
     return items_of(value) is not None and len(value) <= thresholds.SEARCHED_ITEMS
 
@@ -85,8 +102,10 @@ def _is_searched(value: Any) -> bool:
 class _Call:
     """The function gets copies of the containers that hold arrays. Its changes are copied back."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, kind: tuple[Any, ...]) -> None:
         self._ledger = ledger
+        # Beside proxies, NumPy's arrays stay as they are: those libraries would store a stand-in.
+        self._scope = Scope(ledger) if _LARGE in kind else None
         self._inside: dict[int, Any] = {}
         self._outside: dict[int, Any] = {}
         self._mutable: list[tuple[Any, Any]] = []
@@ -99,7 +118,9 @@ class _Call:
         ledger.calls += len(reached) // _OBJECTS_A_CALL
         for value, _ in reached:
             is_array = issubclass(type(value), np.ndarray)
-            if is_array and any(np.may_share_memory(value, each) for each in arrays):
+            if is_array and self._scope:
+                self._scope.expose(value)
+            elif is_array and any(np.may_share_memory(value, each) for each in arrays):
                 ledger.given_away(value)
         result = None
         try:
@@ -112,7 +133,7 @@ class _Call:
                 )
             result = self._leaving(result)
             for value, replace in within_reach((result, function, arguments, options), module):
-                if replace and isinstance(value, Handle | tuple):
+                if replace and isinstance(value, Handle | Proxy | tuple):
                     self._leave_by(replace, value)
         return result
 
@@ -123,15 +144,15 @@ class _Call:
     def _entering(self, value: Any) -> Any:
         if id(value) in self._inside:
             return self._inside[id(value)]
-        if type(value) is np.memmap:
-            inner = self._ledger.wrapped(np.asarray(value))
-        elif _is_searched(value):
+        if _is_searched(value):
             items = list(map(self._entering, items_of(value)))
             inner = value if all(map(is_, items, items_of(value))) else refilled(value, items)
             if not isinstance(value, tuple):
                 self._mutable.append((value, inner))
+        elif self._scope:
+            inner = self._scope.wrapped(value)
         else:
-            inner = self._ledger.wrapped(value)
+            inner = self._ledger.wrapped(np.asarray(value) if type(value) is np.memmap else value)
         self._inside[id(value)], self._outside[id(inner)] = inner, value
         return inner
 
@@ -140,6 +161,8 @@ class _Call:
             return self._outside[id(value)]
         if isinstance(value, Handle):
             return value.stored() if value.ledger is self._ledger else value
+        if isinstance(value, Proxy):
+            return real(value) if self._scope else value
         if evaluates and isinstance(value, Expr) and not isinstance(value, Tensor):
             return value.eval()
         if (items := items_of(value)) is None:

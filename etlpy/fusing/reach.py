@@ -14,12 +14,13 @@ import numpy as np
 
 from etlpy import thresholds
 from etlpy.arrays.expression import Expr
+from etlpy.fusing.proxy import Proxy
 
 # A value, and the function that replaces it there, if there is one.
 Place = tuple[Any, Callable[[Any], None] | None]
 
 # Stand-ins count as arrays.
-_OPAQUE = (np.ndarray, np.generic, int, float, str, type(None), type, ModuleType, Expr)
+_OPAQUE = (np.ndarray, np.generic, int, float, str, type(None), type, ModuleType, Expr, Proxy)
 
 
 def within_reach(roots: Iterable[Any], module: str | None) -> list[Place]:
