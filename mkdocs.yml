@@ -46,6 +46,7 @@ nav:
       - evaluation.md
       - fuse.md
       - gpu.md
+      - dask.md
       - inspecting.md
       - settings.md
       - limits.md

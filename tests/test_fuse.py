@@ -217,3 +217,24 @@ def test_threads_and_pickling():
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(pickle.loads(pickle.dumps(squared)), inputs))
     check(results, [each * each for each in inputs])
+
+
+def test_booleans_square_as_with_numpys_operator():
+    x = np.arange(20) % 3 == 0
+    check(etl.fuse(lambda a: (a**2, np.power(a, 2), a**3))(x), (x**2, np.power(x, 2), x**3))
+    check((etl.asarray(x) ** 2).numpy(), x**2)
+
+
+def test_pandas_keeps_no_stand_in():
+    def tabulate(a):
+        return (
+            pd.Series(a[0] * 2),
+            pd.DataFrame(a + 1),
+            pd.DataFrame({"b": a[1] - 1}),
+            pd.Index(a[2]),
+        )
+
+    x = np.arange(60.0).reshape(3, 20)
+    for own, plain in zip(etl.fuse(tabulate)(x), tabulate(x), strict=True):
+        assert type(own.values) is np.ndarray
+        assert own.equals(plain)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from etlpy import thresholds
+
 _CONTAINERS = (tuple, list, dict)
 
 
@@ -14,6 +16,10 @@ def items_of(value: Any) -> Any:
     if kind is tuple or kind is list or (issubclass(kind, tuple) and hasattr(kind, "_make")):
         return value
     return None
+
+
+def is_searched(value: Any) -> bool:
+    return items_of(value) is not None and len(value) <= thresholds.SEARCHED_ITEMS
 
 
 def is_flat_call(arguments: Any, options: dict[str, Any]) -> bool:

@@ -14,13 +14,25 @@ import numpy as np
 
 from etlpy import thresholds
 from etlpy.arrays.expression import Expr
-from etlpy.fusing.proxy import Proxy
+from etlpy.fusing.ledger import Handle
+from etlpy.fusing.libraries.proxy import Proxy
 
 # A value, and the function that replaces it there, if there is one.
 Place = tuple[Any, Callable[[Any], None] | None]
 
-# Stand-ins count as arrays.
-_OPAQUE = (np.ndarray, np.generic, int, float, str, type(None), type, ModuleType, Expr, Proxy)
+_OPAQUE = (
+    type(None),
+    ModuleType,
+    int,
+    float,
+    str,
+    type,
+    np.ndarray,
+    np.generic,
+    Expr,
+    Handle,
+    Proxy,
+)
 
 
 def within_reach(roots: Iterable[Any], module: str | None) -> list[Place]:
@@ -28,7 +40,7 @@ def within_reach(roots: Iterable[Any], module: str | None) -> list[Place]:
     found: list[Place] = [(root, None) for root in roots]
     seen: set[int] = set()
     for owner, _ in found:
-        if not isinstance(owner, _OPAQUE) and id(owner) not in seen:
+        if not issubclass(type(owner), _OPAQUE) and id(owner) not in seen:
             seen.add(id(owner))
             room = max(thresholds.REACHED_OBJECTS - len(found), 0)
             found += islice(_places(owner, module), min(room, thresholds.SEARCHED_ITEMS))
@@ -59,9 +71,7 @@ def _named_by(function: FunctionType) -> Iterator[Place]:
     for cell in function.__closure__ or ():
         with suppress(ValueError):
             yield cell.cell_contents, partial(setattr, cell, "cell_contents")
-    for inner in (
-        function.__defaults__,
-        function.__kwdefaults__,
-        vars(function).get("__wrapped__"),
-    ):
-        yield inner, None
+    others = function.__defaults__, function.__kwdefaults__, vars(function).get("__wrapped__")
+    for inner in others:
+        if inner is not None:
+            yield inner, None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Collection, Iterator
 from math import prod
 from typing import Any
@@ -19,6 +20,7 @@ from etlpy.fusing.thunks import Thunk
 from etlpy.memory.addresses import Array
 from etlpy.ops.comparison import where
 from etlpy.ops.keys import parts_of
+from etlpy.ops.powers import squaring_booleans
 
 _BASIC_PARTS = frozenset((int, slice, type(None), type(...)))
 
@@ -91,8 +93,12 @@ class StandIn(Handle, NDArrayOperatorsMixin):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """So that `isinstance(x, np.ndarray)` takes the branch that it would without `fuse`."""
-        return np.ndarray
+        """So that `isinstance(x, np.ndarray)` takes the branch that it would without `fuse`.
+
+        Not for pandas, which would keep a stand-in as the values of a new column.
+        """
+        is_pandas = sys._getframe(1).f_globals.get("__name__", "").startswith("pandas.")
+        return StandIn if is_pandas else np.ndarray
 
     dtype = property(operator.attrgetter("thunk.dtype"))
     ndim = property(lambda self: len(self.thunk.shape))
@@ -192,3 +198,4 @@ for _name in routing.METHODS:
 for _name, _ufunc in routing.OPERATORS.items():
     for _each in _operators(_ufunc, _name).items():
         setattr(StandIn, *_each)
+StandIn.__pow__ = squaring_booleans(StandIn.__pow__, np.square)  # type: ignore[method-assign]

@@ -16,7 +16,7 @@ from etlpy.graph.node import Node
 
 # NumPy converts a 16-bit float in software, which takes as long as moving so many bytes.
 _HALF_BYTES = 100
-_BYTES_A_NANOSECOND, _COST_OF_A_PASS = 30, 8
+_BYTES_A_NANOSECOND, _COST_OF_A_PASS = 45, 8
 
 
 def _error_state() -> ContextVar[Any]:
@@ -46,7 +46,8 @@ def numpy_nanoseconds(node: Node) -> float:
     if node.reduction_depth and not node.is_reduction and node.size < thresholds.FUSED_ELEMENTS:
         return max(map(numpy_nanoseconds, node.operands), default=0)
     width = max(x.dtype.itemsize if x.dtype == arithmetic(x.dtype) else _HALF_BYTES for x in arrays)
-    passes = 1 + node.operation.cost / _COST_OF_A_PASS
+    # The costlier a function is, the less of it NumPy has vectorised.
+    passes = 1 + (node.operation.cost / _COST_OF_A_PASS) ** 1.5
     return max(each.size for each in arrays) * width * passes / _BYTES_A_NANOSECOND
 
 

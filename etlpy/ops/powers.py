@@ -155,4 +155,14 @@ def pow_int(x: Any, n: int) -> Expr:
     return power(x, index(n))
 
 
+def squaring_booleans(operator: Callable[[Any, Any], Any], square: Callable[[Any], Any]) -> Any:
+    """NumPy's `x ** 2` is its `square`, which gives booleans another dtype than `power` does."""
+
+    def raised(x: Any, y: Any) -> Any:
+        return square(x) if type(y) is int and y == 2 and x.dtype.kind == "b" else operator(x, y)
+
+    return raised
+
+
 pow = pow_precise = power
+Expr.__pow__ = squaring_booleans(Expr.__pow__, square)

@@ -79,7 +79,7 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
         size = output.dtype.itemsize
         if shape[-1] >= _ALIGNED_ROW_VECTORS * lanes and output.element_alignment == size:
             alignment = min(processor.vector_bytes, unroll * lanes * size)
-            streaming = not work.in_place and _is_beyond_cache(output)
+            streaming = not work.in_place and _is_beyond_cache(layouts, bool(transposed))
 
     nanoseconds = (
         _estimate(work, loops, shape, accesses, lanes)
@@ -121,9 +121,12 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     return CpuRoutine(summary, kernel, tasks, min(thread_count, tasks), nanoseconds)
 
 
-def _is_beyond_cache(output: Layout) -> bool:
+def _is_beyond_cache(layouts: Sequence[Layout], in_strips: bool) -> bool:
+    """Strips defeat the prefetcher, so for them a line of the result is costly to fetch sooner."""
+    output = layouts[0]
     is_long = output.shape[-1] * output.dtype.itemsize >= thresholds.STREAMING_ROW_BYTES
-    return is_long and output.nbytes > host.caches().last * thresholds.STREAMING_CACHE_SHARE
+    size = _bytes_moved(layouts) / 2 if in_strips else output.nbytes
+    return is_long and size > host.caches().last * thresholds.STREAMING_CACHE_SHARE
 
 
 def _strip_rows(lanes: int) -> int:

@@ -17,8 +17,8 @@ import pandas as pd
 
 from etlpy import thresholds
 from etlpy.fusing.ledger import plain
-from etlpy.fusing.proxy import IN_PLACE, Call, Draft, Function, Unfusable, content_of
-from etlpy.fusing.scope import Scope
+from etlpy.fusing.libraries.proxy import IN_PLACE, Call, Draft, Function, Unfusable, content_of
+from etlpy.fusing.libraries.scope import Scope
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 # Where a divisor is zero, pandas changes the value, and for integers the dtype too.

@@ -15,8 +15,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from etlpy import thresholds
 from etlpy.fusing.ledger import plain
-from etlpy.fusing.nested import mapped
-from etlpy.fusing.proxy import (
+from etlpy.fusing.libraries.proxy import (
     IN_PLACE,
     SETTINGS,
     Call,
@@ -27,7 +26,8 @@ from etlpy.fusing.proxy import (
     content_of,
     real,
 )
-from etlpy.fusing.scope import Scope, draft_type
+from etlpy.fusing.libraries.scope import Scope, draft_type
+from etlpy.fusing.nested import mapped
 
 _METHODS = frozenset(("where", "clip", "fillna", "round", "astype", "isnull", "notnull"))
 _FUNCTIONS = (np.where, np.clip, np.round, np.around, np.transpose, np.broadcast_to)

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from etlpy import thresholds
-from etlpy.fusing.programs import Instruction, Program, Register
-from etlpy.fusing.proxy import SETTINGS, Call, Draft, Unfusable, content_of
-from etlpy.fusing.scope import Scope
+from etlpy.fusing.libraries.programs import Instruction, Program, Register
+from etlpy.fusing.libraries.proxy import SETTINGS, Call, Draft, Unfusable, content_of
+from etlpy.fusing.libraries.scope import Scope
 
 # The positional arguments that each takes.
 _ELEMENTWISE = {"where": (3,), "clip": (3,), "round": (1, 2), "astype": (2,)}
@@ -48,9 +48,6 @@ class ChunkedDraft(Draft):
     def of(cls, scope: Scope, call: Call) -> Any:
         if call.name in _REDUCTIONS:
             return _reduced(scope, call, *call.arguments, **call.options)
-        # NumPy's operator squares booleans to another dtype than its ufunc does.
-        if call.name == "pow" and getattr(call.arguments[0], "dtype", None) == np.bool_:
-            raise Unfusable
         if call.is_elementwise:
             function = call.function
         elif len(call.arguments) in _ELEMENTWISE.get(call.name, ()) and not call.options:

@@ -14,8 +14,7 @@ import numpy as np
 
 from etlpy import thresholds
 from etlpy.fusing.ledger import Handle, Ledger, plain
-from etlpy.fusing.nested import leaves_of
-from etlpy.fusing.proxy import (
+from etlpy.fusing.libraries.proxy import (
     IN_PLACE,
     Call,
     Draft,
@@ -26,6 +25,7 @@ from etlpy.fusing.proxy import (
     real,
     refill,
 )
+from etlpy.fusing.nested import leaves_of
 from etlpy.fusing.reach import within_reach
 from etlpy.fusing.worth import errors_raise
 
@@ -68,7 +68,7 @@ def _draft_type(kind: type) -> type[Draft] | None:
     """A library's module here is imported only once one of its objects has turned up."""
     if not (place := _DRAFTS.get((library_of(kind), kind.__name__))):
         return None
-    return getattr(import_module(f"etlpy.fusing.{place[0]}"), place[1])
+    return getattr(import_module(f"etlpy.fusing.libraries.{place[0]}"), place[1])
 
 
 draft_type: Callable[[type], type[Draft] | None] = lru_cache(thresholds.CACHE_ENTRIES)(_draft_type)

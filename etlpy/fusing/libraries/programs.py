@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from etlpy.fusing.ledger import Ledger
-from etlpy.fusing.proxy import Function
+from etlpy.fusing.libraries.proxy import Function
 from etlpy.fusing.standin import StandIn
 from etlpy.ops.hints import serial
 

@@ -1,0 +1,1 @@
+"""What `fuse` does with the objects of pandas, xarray and Dask."""
