@@ -238,3 +238,23 @@ def test_pandas_keeps_no_stand_in():
     for own, plain in zip(etl.fuse(tabulate)(x), tabulate(x), strict=True):
         assert type(own.values) is np.ndarray
         assert own.equals(plain)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128", "int16"])
+def test_transforms_on_threads_are_numpys(dtype, small_thresholds, rng):
+    def spectra(a):
+        return np.fft.fft(a, axis=0), np.fft.ifft2(a, norm="ortho"), np.fft.rfft(a.real, n=7)
+
+    x = rng.integers(-9, 9, (6, 10)).astype(dtype)
+    check(etl.fuse(spectra)(x), spectra(x))
+
+
+def test_masks_of_leading_axes_and_of_the_wrong_shape():
+    def chosen(a):
+        return a[a > 3], a[a[:, 0, 0] > 3], a[a[..., 0] > 99], a.T[a.T > 3]
+
+    x = np.arange(60.0).reshape(3, 4, 5) % 7
+    check(etl.fuse(chosen)(x), chosen(x))
+    check(tuple(each.numpy() for each in chosen(etl.array(x))), chosen(x))
+    with pytest.raises(IndexError):
+        etl.fuse(lambda a: a[a[:2, 0, 0] > 3])(x)

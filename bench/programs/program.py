@@ -37,7 +37,7 @@ def check(actual: Any, expected: Any) -> None:
             check(*pair)
     elif np.asarray(expected).dtype.kind in "fc":
         tolerance = 1000 * np.finfo(np.asarray(expected).dtype).eps
-        scale = np.abs(expected).max()
+        scale = np.abs(expected).max(initial=0)
         np.testing.assert_allclose(actual, expected, tolerance, tolerance * scale, strict=True)
     else:
         np.testing.assert_array_equal(actual, expected, strict=True)

@@ -15,7 +15,7 @@ from etlpy.arrays.assignment import eval as evaluate
 from etlpy.arrays.expression import Expr
 from etlpy.fusing.nested import items_of, refilled
 from etlpy.fusing.thunks import Thunk
-from etlpy.fusing.worth import kernel_nanoseconds
+from etlpy.fusing.worth import is_quick_to_repeat, kernel_nanoseconds
 from etlpy.graph.dtypes import is_supported
 from etlpy.memory.addresses import Array
 
@@ -58,6 +58,10 @@ def plain(value: Any) -> Any:
     if isinstance(value, Handle):
         return value.stored()
     return value if (items := items_of(value)) is None else refilled(value, list(map(plain, items)))
+
+
+def _is_costly(thunk: Thunk) -> bool:
+    return not is_quick_to_repeat(thunk.expression.node)
 
 
 class Ledger:
@@ -112,7 +116,8 @@ class Ledger:
         The running call itself holds the operands, so they are stored only when needed again.
         """
         if pending := [each for each in thunk.operands if each.array is None]:
-            self._store(self._worth_keeping(pending) + [x for x in pending if x.was_computed])
+            again = [each for each in pending if each.was_computed and _is_costly(each)]
+            self._store(self._worth_keeping(pending) + again)
             for each in pending:
                 each.was_computed = True
         return thunk.rebuilt()
@@ -140,7 +145,7 @@ class Ledger:
         wanted = others.union(*(each.operands for each in aside.difference(roots)))
         kept, reached = [], {operand for root in roots for operand in root.operands}
         for thunk in reversed(beneath):
-            if thunk not in wanted:
+            if thunk not in wanted or (thunk.array is None and not _is_costly(thunk)):
                 reached.update(thunk.operands if thunk in reached else ())
             elif thunk.array is None and (thunk in reached or thunk.is_reduction):
                 kept.append(thunk)

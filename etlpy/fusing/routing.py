@@ -2,12 +2,15 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from etlpy.arrays.dispatch import LAZY_FUNCTIONS, LAZY_UFUNCS
+from etlpy.evaluator.context import current_settings
 from etlpy.ops import erf, sigmoid
+from etlpy.targets.cpu import fourier
 
 Function = Callable[..., Any]
 
@@ -30,6 +33,10 @@ REDUCTIONS: dict[Function, int] = {
 }
 # An option that makes one of those write, or changes what it returns.
 _NUMPY_ONLY_OPTIONS = frozenset(("out", "copy", "where", "order", "subok", "like"))
+
+_TRANSFORMS = frozenset(
+    (np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.fft2, np.fft.ifft2, np.fft.rfft2)
+)
 
 # Methods that take what the function of the same name does.
 METHODS = (
@@ -65,6 +72,19 @@ def lazy_form(function: Any) -> Any:
 def uncomputed(function: Any) -> Any:
     """The form of a reduction that leaves even a scalar to be computed later."""
     return getattr(function, "lazily", function)
+
+
+def threaded_transform(function: Function, arguments: Any, options: Any) -> Function | None:
+    """SciPy's twin of one of NumPy's Fourier transforms, if the call has work for its threads."""
+    if function not in _TRANSFORMS or len(arguments) != 1 or options.keys() - {"n", "axis", "norm"}:
+        return None
+    workers, scipy = (
+        fourier.workers_for(arguments[0].shape, 1, False if current_settings().serial else None),
+        fourier.installed("scipy.fft"),
+    )
+    if scipy is None or workers == 1 or arguments[0].dtype.char not in "fdFD":
+        return None
+    return partial(getattr(scipy, function.__name__), workers=workers)
 
 
 def may_fuse(function: Function, arguments: Any, options: dict[str, Any]) -> bool:

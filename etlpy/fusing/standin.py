@@ -19,7 +19,7 @@ from etlpy.fusing.routing import Function
 from etlpy.fusing.thunks import Thunk
 from etlpy.memory.addresses import Array
 from etlpy.ops.comparison import where
-from etlpy.ops.keys import parts_of
+from etlpy.ops.keys import indexed, parts_of
 from etlpy.ops.powers import squaring_booleans
 
 _BASIC_PARTS = frozenset((int, slice, type(None), type(...)))
@@ -86,6 +86,8 @@ class StandIn(Handle, NDArrayOperatorsMixin):
             result, written = deferring.function_call(self.ledger, function, arguments, options), ()
             if result is not None:
                 return result
+        elif transform := routing.threaded_transform(function, arguments, options):
+            return in_numpy(self.ledger, function.__name__, transform, arguments, options, ())
         return in_numpy(self.ledger, function.__name__, function, arguments, options, written)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -161,8 +163,10 @@ class StandIn(Handle, NDArrayOperatorsMixin):
         ledger.calls += 1
         if type(key) is int and array.ndim > 1 and is_called_by("shuffle"):
             return array[key].copy()
-        if type(key) is int or not (ledger.is_open and _is_basic(key)):
-            return ledger.wrapped(array[plain(key)])
+        if type(key) is int:
+            return ledger.wrapped(array[key])
+        if not (ledger.is_open and _is_basic(key)):
+            return ledger.wrapped(indexed(array, plain(key)))
         view = array[key]
         return StandIn(self.thunk.view(view, key), ledger) if view.ndim else ledger.wrapped(view)
 

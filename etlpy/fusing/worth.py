@@ -12,7 +12,7 @@ import numpy as np
 
 from etlpy import thresholds
 from etlpy.graph.dtypes import arithmetic
-from etlpy.graph.node import Node
+from etlpy.graph.node import Node, walk
 
 # NumPy converts a 16-bit float in software, which takes as long as moving so many bytes.
 _HALF_BYTES = 100
@@ -49,6 +49,18 @@ def numpy_nanoseconds(node: Node) -> float:
     # The costlier a function is, the less of it NumPy has vectorised.
     passes = 1 + (node.operation.cost / _COST_OF_A_PASS) ** 1.5
     return max(each.size for each in arrays) * width * passes / _BYTES_A_NANOSECOND
+
+
+@lru_cache(thresholds.CACHE_ENTRIES)
+def is_quick_to_repeat(root: Node) -> bool:
+    """Whether it is a little arithmetic on far smaller arrays, as differences of all pairs are."""
+    nodes = list(walk(root))
+    read = sum(each.layout.span[1] - each.layout.span[0] for each in nodes if not each.operands)
+    cost = sum(each.operation.cost for each in nodes if each.operands)
+    is_plain = all(each.operation.formula for each in nodes if each.operands)
+    return (
+        is_plain and cost < thresholds.STORED_COST and 4 * read <= root.size * root.dtype.itemsize
+    )
 
 
 def kernel_nanoseconds(node: Node) -> float:

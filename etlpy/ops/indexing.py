@@ -18,7 +18,7 @@ from etlpy.graph.layout import CPU
 from etlpy.memory.leaves import Element, Origin
 from etlpy.ops.declare import method
 from etlpy.ops.inverting import indices_of, without_masks
-from etlpy.ops.keys import Picked, Slice, array_of, basic, on_host, parts_of, select
+from etlpy.ops.keys import Picked, Slice, array_of, basic, indexed, on_host, parts_of, select
 
 __all__ = ["take", "nonzero"]
 
@@ -83,7 +83,8 @@ def _masked(tensor: Tensor, key: tuple[Any, ...]) -> Tensor:
         result = picked.read().eval()
         result.leaf.origin = _GATHERED
         return result
-    return _gathered(tensor.peek()[on_host(key)], tensor.device)
+    parts = on_host(key)
+    return _gathered(indexed(tensor.peek(), parts[0] if len(parts) == 1 else parts), tensor.device)
 
 
 def _iterate(source: Expr) -> Iterator[Expr]:

@@ -62,6 +62,14 @@ def on_host(key: Any) -> tuple[Any, ...]:
     return tuple(host_array(part) if isinstance(part, np.ndarray) else part for part in arrays)
 
 
+def indexed(array: Array, key: Any) -> Any:
+    """`array[key]`. With a lone mask, `compress` is often several times as quick."""
+    is_mask = type(key) is np.ndarray and key.dtype == bool and key.ndim and key.size
+    if is_mask and key.shape == array.shape[: key.ndim] and array.flags.c_contiguous:
+        return array.reshape(key.size, *array.shape[key.ndim :]).compress(key.ravel(), 0)
+    return array[key]
+
+
 def array_of(part: Any, kinds: str) -> Any:
     """An expression or a NumPy array with axes and one of these kinds of dtype, or else None."""
     if isinstance(part, Expr):

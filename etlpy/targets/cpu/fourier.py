@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from etlpy.codegen.work import Work
+from etlpy.graph.layout import Shape
 from etlpy.memory.addresses import Array
 from etlpy.targets.cpu.calls import Function, copying
 from etlpy.targets.cpu.threads import threads_for
@@ -31,9 +32,7 @@ def transform(work: Work, rank: int, forward: bool) -> Function:
         quiet = np.errstate(all="ignore")(getattr(np.fft, name))
         return Function(f"numpy.fft.{name}", copying(partial(quiet, axes=axes)))
 
-    nanoseconds = _NANOSECONDS * work.size * log2(prod(shape[-rank:]))
-    # Threads share out whole lines.
-    threads = threads_for(nanoseconds / _WAKING_COST, work.parallel) if len(shape) > 1 else 1
+    threads = workers_for(shape, rank, work.parallel)
     # Only this private binding takes a destination, which saves a pass over the result.
     binding: Any = getattr(installed("scipy.fft._pocketfft.pypocketfft"), "c2c", None)
     scaling = _UNSCALED if forward else _DIVIDED
@@ -43,6 +42,12 @@ def transform(work: Work, rank: int, forward: bool) -> Function:
 
     public = copying(partial(getattr(scipy, name), axes=axes, workers=threads))
     return Function(f"scipy.fft.{name}", direct if binding else public, threads)
+
+
+def workers_for(shape: Shape, rank: int, parallel: bool | None) -> int:
+    """They share out whole lines."""
+    nanoseconds = _NANOSECONDS * prod(shape) * log2(prod(shape[-rank:]) or 1)
+    return threads_for(nanoseconds / _WAKING_COST, parallel) if len(shape) > 1 else 1
 
 
 @cache
