@@ -86,10 +86,10 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
         + work.size * (len(flattened) + len(transposed)) / lanes
     )
     thread_count = threads.threads_for(nanoseconds, work.parallel)
-    granules = _strip_rows(lanes) if transposed else 1, segment or _COLUMN_GRANULE
+    leading = (_strip_rows(lanes),) if transposed else (1,) * (len(shape) - 1)
     # The last of the flattened segments takes what is left over, so that it holds a whole block.
     tiled = (*shape[:-1], shape[-1] // segment * segment or 1) if flattened else shape
-    tiling = tile(tiled, granules[-len(shape) :], thread_count, nanoseconds)
+    tiling = tile(tiled, (*leading, segment or _COLUMN_GRANULE), thread_count, nanoseconds)
     strides = tuple(layout.strides for layout in layouts)
     prefetching = (
         bool(transposed) and output.nbytes >= thresholds.PREFETCHED_CACHES * host.caches().second

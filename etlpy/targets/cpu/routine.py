@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
@@ -62,9 +62,12 @@ def bounds(tiling: Tiling[Value], task: Value) -> tuple[list[Value], list[Value]
 def leading_position(
     code: CpuEmitter, starts: list[Value], stops: list[Value]
 ) -> Iterator[list[Value]]:
-    """Loop over all but the last axis of a box that is one deep before its last two."""
-    with code.loop(starts[-2], stops[-2]) if len(starts) > 1 else nullcontext() as index:
-        yield [] if index is None else [*starts[:-2], index]
+    """Loop over all but the last axis of a box."""
+    with ExitStack() as loops:
+        yield [
+            loops.enter_context(code.loop(*each))
+            for each in zip(starts[:-1], stops[:-1], strict=True)
+        ]
 
 
 @dataclass(frozen=True)

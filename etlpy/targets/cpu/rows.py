@@ -79,7 +79,7 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
 
     nanoseconds = _estimate(rows, min(native, max(stage.lanes for stage in inner.stages)))
     thread_count = threads.threads_for(nanoseconds, work.parallel)
-    tiling = tile(rows.shape, (1, step)[-len(rows.shape) :], thread_count, nanoseconds)
+    tiling = tile(rows.shape, (*[1] * (len(rows.shape) - 1), step), thread_count, nanoseconds)
     tasks = prod(tiling.counts)
     lengths = " and ".join(str(prod(rows.row_shape(sweep))) for sweep in rows.sweeps)
     direction = "across" if across else "along"
