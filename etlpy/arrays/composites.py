@@ -19,7 +19,7 @@ from etlpy.arrays.building import build
 from etlpy.arrays.expression import STALE, Expr, expression_of
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, Layout, Shape
-from etlpy.graph.node import SCALAR, Node, constant_node, input_node, rewrite
+from etlpy.graph.node import SCALAR, TENSOR, Node, constant_node, input_node, rewrite
 from etlpy.graph.operation import OperandType, Operation, Parameters, Signature
 from etlpy.memory.leaves import Leaf, Scalar
 
@@ -35,7 +35,8 @@ def composite(
 ) -> Callable[[Definition], Definition]:
     """Declare the operation that this defines. Its first parameters are operands, or None.
 
-    The definition gets expressions without data, so it can look at their shapes and dtypes only.
+    The definition gets expressions without data, so it can look only at their shapes, their dtypes
+    and the order of their axes in memory.
     """
 
     def declare(definition: Definition) -> Definition:
@@ -51,13 +52,14 @@ def defined_by(name: str, definition: Builder, family: str = "elementwise") -> O
 
     @lru_cache(thresholds.CACHE_ENTRIES)
     def trace(
-        kinds: tuple[tuple[Shape, DType], ...], parameters: Parameters
+        kinds: tuple[tuple[Shape, DType, Shape], ...], parameters: Parameters
     ) -> tuple[Expr, list[Leaf]]:
         stand_ins = [_stand_in(*kind) for kind in kinds]
         return definition(*stand_ins, **dict(parameters)), [each.leaves[0] for each in stand_ins]
 
     def expand(operands: Sequence[Node], parameters: Parameters, zero: int) -> Node:
-        body, stand_ins = trace(tuple((each.shape, each.dtype) for each in operands), parameters)
+        kinds = tuple((each.shape, each.dtype, _order_of(each)) for each in operands)
+        body, stand_ins = trace(kinds, parameters)
         replacements = dict(zip(stand_ins, operands, strict=True))
 
         def substitute(node: Node, inner: list[Node]) -> Node:
@@ -81,9 +83,15 @@ def _as_given(*types: OperandType, **_: Any) -> Signature:
     return tuple(map(np.dtype, (*types, bool)))
 
 
-def _stand_in(shape: Shape, dtype: DType) -> Expr:
+def _order_of(operand: Node) -> Shape:
+    return tuple(operand.layout.axis_order) if operand.operation is TENSOR else ()
+
+
+def _stand_in(shape: Shape, dtype: DType, order: Shape) -> Expr:
     # Being stale, it raises if the definition tries to compute it.
-    operand = expression_of(input_node(Layout.packed(shape, dtype, CPU)), (Scalar.of(0),), 1, STALE)
+    operand = expression_of(
+        input_node(Layout.packed(shape, dtype, CPU, order)), (Scalar.of(0),), 1, STALE
+    )
     operand.overwritten = operand.leaves[0]
     return operand
 

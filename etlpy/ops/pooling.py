@@ -23,7 +23,9 @@ from etlpy.graph.affine import Index
 from etlpy.graph.dtypes import BOOL, DType, arithmetic
 from etlpy.graph.layout import Shape
 from etlpy.graph.operation import Operation
+from etlpy.graph.structural import memory_order
 from etlpy.ops.activations import sigmoid, softplus
+from etlpy.ops.comparison import where
 from etlpy.ops.exponentials import exp
 from etlpy.ops.joining import repeat
 from etlpy.ops.reductions import extreme
@@ -111,6 +113,10 @@ class Pooling:
 
     def maximum_backward(self, x: Expr, y: Expr, error: Expr) -> Expr:
         self._check(x, y=y, error=error)
+        if self._are_tiles(x) and memory_order(x.node)[-1] == x.ndim - 1:
+            # One pass in the order of memory, rather than a strided one for each cell of a window.
+            is_peak = (x == self.upsampled(y)) | (x != x)
+            return where(is_peak, self.upsampled(error), error.dtype.type(0))
         compared = np.result_type(x.dtype, y.dtype)
         types = compared, compared, error.dtype, error.dtype
         return self._fold(_PEAK_SUM, types, x.shape, x, y, error, spreads=True, fixed=0)
@@ -140,6 +146,11 @@ class Pooling:
     @staticmethod
     def _everywhere(y: Expr) -> Expr:
         return broadcast_to(assigned_value(True, BOOL).astype(BOOL), y.shape)
+
+    def _are_tiles(self, x: Expr) -> bool:
+        """Whether each cell lies in exactly one window."""
+        pairs = zip(self._windows, self._split(x)[1], strict=True)
+        return all(w.stride == w.taps and not w.padding and n % w.taps == 0 for w, n in pairs)
 
     def _split(self, x: Expr) -> tuple[Shape, Shape]:
         if x.ndim < self._rank:
@@ -208,7 +219,7 @@ def _backward(name: str, method: Function, rank: int, summary: str) -> Function:
     ) -> Expr:
         return method(Pooling(rank, window, stride, padding), x, y, error)
 
-    return composite(3, name=name, summary=summary)(definition)
+    return composite(3, "pool", name=name, summary=summary)(definition)
 
 
 def _both(
