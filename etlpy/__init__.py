@@ -6,6 +6,7 @@ from etlpy.arrays.assignment import *
 from etlpy.arrays.creation import *
 from etlpy.arrays.explanation import *
 from etlpy.arrays.expression import *
+from etlpy.arrays.tensor import *
 from etlpy.counters import *
 from etlpy.errors import *
 from etlpy.evaluator.context import *

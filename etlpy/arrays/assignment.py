@@ -10,9 +10,10 @@ import numpy as np
 
 from etlpy.arrays.building import PYTHON_NUMBERS, build, shared
 from etlpy.arrays.compressed import Compressed
-from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value, expression_of
+from etlpy.arrays.expression import LIVE, Expr, expression_of
 from etlpy.arrays.foreign import axis_labels, check_labels, destination_array, is_on_gpu, view_of
 from etlpy.arrays.shapeless import Shapeless, shaped
+from etlpy.arrays.tensor import Tensor, assigned_value
 from etlpy.arrays.views import has_family, writable
 from etlpy.errors import ShapeError
 from etlpy.evaluator.execution import assign_all, assign_one

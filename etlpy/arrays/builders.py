@@ -11,8 +11,9 @@ from typing import Any
 
 from etlpy import thresholds
 from etlpy.arrays.building import Adopt, build, shared
-from etlpy.arrays.expression import Expr, Tensor
+from etlpy.arrays.expression import Expr
 from etlpy.arrays.shapeless import Shapeless
+from etlpy.arrays.tensor import Tensor
 from etlpy.graph.dtypes import is_inexact
 from etlpy.graph.node import Node, compose
 from etlpy.graph.operation import Operation, Parameters

@@ -12,9 +12,10 @@ import numpy as np
 
 from etlpy import thresholds
 from etlpy.arrays import transfer
-from etlpy.arrays.expression import LIVE, STALE, Expr, Tensor, expression_of, scalar
+from etlpy.arrays.expression import LIVE, STALE, Expr, expression_of, scalar
 from etlpy.arrays.foreign import axis_labels, check_labels, host_array, is_on_gpu, view_of
 from etlpy.arrays.shapeless import Shapeless, with_shapeless
+from etlpy.arrays.tensor import Tensor
 from etlpy.graph.dtypes import BOOL, INT32, INT64, DType, is_inexact, part_of
 from etlpy.graph.layout import CPU, RAMP, Layout, Shape
 from etlpy.graph.node import Node, compose, input_node

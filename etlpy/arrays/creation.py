@@ -10,8 +10,9 @@ from numpy.typing import DTypeLike
 from etlpy import thresholds
 from etlpy.arrays import transfer
 from etlpy.arrays.building import PYTHON_NUMBERS, shared
-from etlpy.arrays.expression import Expr, Tensor
+from etlpy.arrays.expression import Expr
 from etlpy.arrays.foreign import host_array, is_on_gpu
+from etlpy.arrays.tensor import Tensor
 from etlpy.evaluator.context import recorded
 from etlpy.evaluator.plan import result_node
 from etlpy.graph.layout import CPU

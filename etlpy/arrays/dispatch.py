@@ -10,7 +10,8 @@ import numpy as np
 from etlpy import thresholds
 from etlpy.arrays.assignment import assign
 from etlpy.arrays.building import NUMBERS, by_value
-from etlpy.arrays.expression import Expr, Tensor
+from etlpy.arrays.expression import Expr
+from etlpy.arrays.tensor import Tensor
 from etlpy.errors import ShapeError
 from etlpy.memory.addresses import Array
 

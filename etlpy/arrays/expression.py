@@ -1,4 +1,4 @@
-"""`Expr`, a graph with its leaves and the time at which it reads them, and `Tensor`."""
+"""`Expr`, a graph with its leaves and the time at which it reads them."""
 
 from __future__ import annotations
 
@@ -10,25 +10,19 @@ from weakref import ref
 import numpy as np
 from numpy.typing import DTypeLike
 
-from etlpy.arrays import transfer
-from etlpy.arrays.foreign import check_labels, host_array, is_on_gpu, labels_of_caller, view_of
+from etlpy.arrays.foreign import check_labels, labels_of_caller
 from etlpy.arrays.methods import Methods
-from etlpy.driver import gpu
 from etlpy.errors import StaleError
-from etlpy.evaluator.context import recorded
 from etlpy.evaluator.execution import evaluate, evaluate_element
-from etlpy.evaluator.plan import result_node
 from etlpy.graph import printing
 from etlpy.graph.dtypes import DType
-from etlpy.graph.layout import CPU, CUDA, Shape
+from etlpy.graph.layout import Shape
 from etlpy.graph.node import SCALAR, Node, renumber, scalar_node, walk
-from etlpy.memory import dlpack, exchange, sharing
 from etlpy.memory.addresses import Array
-from etlpy.memory.guard import Guard
 from etlpy.memory.history import clock, written_since
-from etlpy.memory.leaves import LABELLED, Element, Leaf, Scalar, Total, View, labels
+from etlpy.memory.leaves import LABELLED, Element, Leaf, Scalar, Total, labels
 
-__all__ = ["Expr", "Tensor"]
+__all__ = ["Expr"]
 
 # The time of a tensor or a formula, which reads its leaves whenever it is used.
 LIVE = sys.maxsize
@@ -94,11 +88,6 @@ class Expr(Methods):
         """ETL's name for the root, such as "bias_add_4d_expr"."""
         return self.node.kind
 
-    @property
-    def operands(self) -> tuple[Any, ...]:
-        """The tensors, scalars and subexpressions that the root was built from."""
-        return tuple(map(self._part, self.node.operands))
-
     def tree(self) -> str:
         """The DAG as indented text."""
         return printing.as_tree(self.node, labels(self.leaves))
@@ -117,12 +106,6 @@ class Expr(Methods):
         if not self.node.operands or self.is_known_scalar:
             return None
         return draw_expression(self.node, labels(self.leaves))
-
-    def _part(self, node: Node) -> Any:
-        if node.slot is not None and not node.operands:
-            leaf = self.leaves[node.slot]
-            return Tensor.of(leaf) if isinstance(leaf, View) else leaf.argument
-        return self.derived(node, self.leaves)
 
     def derived(self, node: Node, leaves: Sequence[Leaf]) -> Expr:
         """Another graph, read at the same time. It keeps only the leaves that it uses."""
@@ -149,8 +132,9 @@ class Expr(Methods):
     def require_fresh(self) -> None:
         self.refresh()
         if self.time == STALE:
-            culprit = self.overwritten
-            label = labels([*self.leaves, culprit])[[*self.leaves, culprit].index(culprit)]
+            # A part of a stale expression may not have the leaf that made it so.
+            leaves = [*self.leaves, self.overwritten]
+            label = labels(leaves)[leaves.index(self.overwritten)]
             raise StaleError(
                 f"Operand {label} of `{self!r:.200}` has been overwritten since the expression was "
                 "written. Call eval() before the write to keep the old value, or use formula(e) to "
@@ -164,25 +148,6 @@ class Expr(Methods):
             self.overwritten = other.overwritten
 
     # Reading
-
-    def eval(self) -> Tensor:
-        """Compute the value into a new tensor."""
-        node, leaves, _, time = self.parts
-        if time < clock.now:
-            self.require_fresh()
-        return Tensor(evaluate(node, leaves, time == LIVE))
-
-    def copy(self, order: str = "C") -> Tensor:
-        """A new tensor, computed at once: row-major, column-major ("F") or as it lies ("K")."""
-        if order == "K":
-            return self.eval()
-        if order not in ("C", "F"):
-            raise ValueError(f"copy: order must be 'C', 'F' or 'K', not {order!r}.")
-        axes = range(self.ndim)[:: 1 if order == "C" else -1]
-        device = result_node(self.node).layout.device
-        result = Tensor(transfer.allocate(self.shape, self.dtype, device, axes))
-        result[...] = self
-        return result
 
     def numpy(self) -> Array:
         """The value as a NumPy array."""
@@ -256,10 +221,7 @@ class Expr(Methods):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """`copy` and `pickle` take the value, and never the addresses in the leaves."""
-        tensor = self if isinstance(self, Tensor) else self.eval()
-        guard = tensor.leaf.storage.guard
-        kept = guard if guard and guard.covers(tensor.leaf) else None
-        return _restored, (tensor.peek().copy("K"), tensor.device, tensor.name, kept)
+        return self.eval().__reduce__()
 
     @property
     def __pandas_priority__(self) -> None:
@@ -278,163 +240,10 @@ class Expr(Methods):
         return self.shape[0]
 
 
-class Tensor(Expr):
-    """An array in memory that it owns or shares. Make one with `asarray`, `array` or `zeros`."""
-
-    __slots__ = ()
-    parts: tuple[Node, tuple[View], int, int]
-
-    def __init__(self, view: View) -> None:
-        self.parts = view.node, (view,), view.mask, LIVE
-        view.tensor = ref(self)
-
-    @classmethod
-    def of(cls, view: View) -> Tensor:
-        tensor = view.tensor and view.tensor()
-        return cls(view) if tensor is None else tensor
-
-    @property
-    def leaf(self) -> View:
-        return self.parts[1][0]
-
-    @property
-    def name(self) -> str | None:
-        return self.leaf.name
-
-    @property
-    def strides(self) -> tuple[int, ...]:
-        """In bytes, and 0 along an axis of extent 1."""
-        return self.node.layout.strides
-
-    @property
-    def device(self) -> str:
-        """The home of its memory: "cpu" or "cuda"."""
-        return self.node.layout.device
-
-    def to(self, device: str) -> Tensor:
-        """A new tensor with the same elements, whose home is `device`."""
-        if transfer.checked_device(device) == self.device:
-            return self.eval()
-        return Tensor(transfer.copy_of(self.peek(), device))
-
-    def fill(self, value: Any) -> None:
-        self[...] = value
-
-    def numpy(self) -> Array:
-        """A NumPy array that shares a CPU tensor's memory, or holds a copy of a CUDA tensor's.
-
-        Shared with a structured matrix, it is read-only.
-        """
-        refuse_while_recording()
-        return sharing.export(self.leaf) if self.device == CPU else self.peek().copy("K")
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        if copy is False and self.device != CPU:
-            raise ValueError("A CUDA tensor cannot share its memory with NumPy. Call numpy().")
-        return np.array(self.peek() if copy else self.numpy(), dtype, copy=copy)
-
-    def __dlpack__(
-        self,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> Any:
-        refuse_while_recording()
-        device = self.__dlpack_device__()
-        if dl_device is not None and tuple(dl_device) != device:
-            if copy is False or dl_device[0] != dlpack.DEVICE_TYPES[CPU]:
-                raise BufferError(
-                    f"A tensor on {self.device} cannot be shared with DLPack's device "
-                    f"{tuple(dl_device)}. Move it with to() first."
-                )
-            return self.to(CPU).__dlpack__(max_version=max_version)
-        # Not every consumer heeds the read-only flag that protects a structured matrix.
-        guard = self.leaf.storage.guard
-        if guard and copy is False and self.device == CUDA:
-            raise BufferError("A structured matrix on the GPU is exported only as a copy.")
-        copies = copy or (copy is None and guard)
-        capsule = dlpack.capsule_of((self.eval() if copies else self).leaf, device, max_version)
-        if self.device == CUDA:
-            exchange.order_before(stream)
-        return capsule
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.DEVICE_TYPES[self.device], 0 if self.device == CPU else gpu().index or 0
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        if self.device != CUDA or self.leaf.storage.guard:
-            raise AttributeError(
-                "Only a CUDA tensor that is no structured matrix has __cuda_array_interface__."
-            )
-        refuse_while_recording()
-        return exchange.interface_of(self.leaf)
-
-    def peek(self) -> Array:
-        refuse_while_recording()
-        return self.leaf.peek()
-
-    def __repr__(self) -> str:
-        details = [np.array2string(self.peek(), separator=", ", prefix="tensor(")]
-        details.append(f"dtype={self.dtype}")
-        details += [f"device={self.device!r}"] * (self.device != CPU)
-        details += [f"name={self.name!r}"] * (self.name is not None)
-        return f"tensor({', '.join(details)})"
-
-    def __str__(self) -> str:
-        return str(self.peek())
-
-    # ETL's validity flags
-
-    @property
-    def cpu_valid(self) -> bool:
-        return self.leaf.storage.is_valid(CPU)
-
-    @property
-    def gpu_valid(self) -> bool:
-        return self.leaf.storage.is_valid(CUDA)
-
-    def ensure_cpu_up_to_date(self) -> None:
-        """Download if needed. Memory shared with another library is downloaded at each use."""
-        if not self.leaf.storage.shared:
-            self.leaf.storage.read(CPU)
-
-    def ensure_gpu_up_to_date(self) -> None:
-        """Upload if needed. Memory shared with another library is uploaded at each use instead."""
-        transfer.checked_device(CUDA)
-        if not self.leaf.storage.shared:
-            self.leaf.storage.read(CUDA)
-
-    def gpu_evict(self) -> None:
-        """Free the copy on the GPU, after downloading anything that only it holds.
-
-        GPU memory that is shared with another library stays.
-        """
-        self.leaf.storage.evict()
-
-
 def expression_of(node: Node, leaves: tuple[Leaf, ...], mask: int, time: int) -> Expr:
     result = Expr()
     result.parts = node, leaves, mask, time
     return result
-
-
-def refuse_while_recording() -> None:
-    if recorded.get() is not None:
-        raise RuntimeError(
-            "A value cannot be read inside record(), nor used as an index or a mask: calling the "
-            "recording would not read it again. Keep its tensor, and read that after the block."
-        )
-
-
-def _restored(array: Array, device: str, name: str | None, guard: Guard | None) -> Tensor:
-    view = transfer.copy_of(array, device)
-    view.name = name
-    if guard:
-        view.storage.protect(guard)
-    return Tensor(view)
 
 
 def scalar(element: Array, leaf_type: type[Scalar] = Scalar) -> Expr:
@@ -457,14 +266,3 @@ def at_once(value: Expr, leaf_type: type[Scalar]) -> Expr:
     view = evaluate(node, leaves)
     view.origin = leaf_type.origin
     return expression_of(view.node, (view,), view.mask, LIVE)
-
-
-def assigned_value(value: Any, dtype: DType) -> Expr:
-    """The right side of an item assignment, with Python's numbers converted as NumPy does it."""
-    if isinstance(value, Expr):
-        return value
-    if is_on_gpu(value):
-        return Tensor(view_of(value))
-    is_python = isinstance(value, int | float | list | tuple) or type(value) is complex
-    array = host_array(value, dtype if is_python else None)
-    return Tensor(sharing.wrap(array)) if array.ndim else scalar(array)

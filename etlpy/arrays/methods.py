@@ -1,6 +1,6 @@
 """The operators and methods of an expression, for type checkers.
 
-The modules that declare the operations supply them, so that this layer need not import those.
+The modules that declare `Tensor` and the operations supply them, so that `Expr` imports neither.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 if TYPE_CHECKING:
     from etlpy.arrays.expression import Expr
+    from etlpy.arrays.tensor import Tensor
 
 Unary: TypeAlias = "Callable[[Any], Expr]"
 Binary: TypeAlias = "Callable[[Any, Any], Expr]"
@@ -63,6 +64,10 @@ class Methods:
     __iter__: ClassVar[Callable[[Any], Iterator[Expr]]]
     __array_ufunc__: ClassVar[Callable[..., Any]]
     __array_function__: ClassVar[Callable[..., Any]]
+
+    eval: ClassVar[Callable[[Any], Tensor]]
+    copy: ClassVar[Callable[..., Tensor]]
+    operands: tuple[Any, ...]
 
     T: Expr
     mT: Expr

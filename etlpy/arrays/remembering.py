@@ -9,7 +9,8 @@ from typing import Any, Literal, TypeVar, cast
 from etlpy import thresholds
 from etlpy.arrays.builders import binary_builder
 from etlpy.arrays.building import shared
-from etlpy.arrays.expression import STALE, Expr, Tensor, expression_of
+from etlpy.arrays.expression import STALE, Expr, expression_of
+from etlpy.arrays.tensor import Tensor
 from etlpy.errors import StaleError
 from etlpy.graph.node import Node, renumber
 from etlpy.graph.structural import GROUP

@@ -17,7 +17,8 @@ from etlpy import thresholds
 from etlpy.arrays.builders import unary_builder
 from etlpy.arrays.building import build
 from etlpy.arrays.compressed import Compressed
-from etlpy.arrays.expression import LIVE, Expr, Tensor, expression_of
+from etlpy.arrays.expression import LIVE, Expr, expression_of
+from etlpy.arrays.tensor import Tensor
 from etlpy.graph.affine import Affine, combine, variable
 from etlpy.graph.layout import Shape
 from etlpy.graph.node import Node, compose

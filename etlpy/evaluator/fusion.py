@@ -23,7 +23,8 @@ from etlpy.graph.affine import combine, flattened, variable, variables
 from etlpy.graph.dtypes import is_inexact
 from etlpy.graph.layout import CPU
 from etlpy.graph.node import Node, walk
-from etlpy.graph.structural import CONCATENATE, RESHAPE, memory_order
+from etlpy.graph.ordering import memory_order
+from etlpy.graph.structural import CONCATENATE, RESHAPE
 from etlpy.targets.cpu.calls import Call
 
 Use = tuple[Region, Read]

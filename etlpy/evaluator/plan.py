@@ -24,7 +24,8 @@ from etlpy.graph.folds import any_of
 from etlpy.graph.layout import CPU, CUDA, Layout, Shape, broadcasts_to
 from etlpy.graph.node import TENSOR, Node, input_node, walk
 from etlpy.graph.operation import Check
-from etlpy.graph.structural import GROUP, memory_order
+from etlpy.graph.ordering import memory_order
+from etlpy.graph.structural import GROUP
 from etlpy.memoising import memoised
 from etlpy.memory.pool import pool_on
 

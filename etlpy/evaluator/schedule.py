@@ -18,7 +18,7 @@ from etlpy.evaluator.tracing import Buffer, Piece, trace
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Layout
 from etlpy.graph.node import Node, postorder
-from etlpy.graph.structural import memory_order
+from etlpy.graph.ordering import memory_order
 from etlpy.memoising import memoised
 from etlpy.targets.cpu.calls import Call
 from etlpy.targets.cpu.routine import CpuPieces, CpuRoutine

@@ -10,7 +10,7 @@ from etlpy.evaluator.selection import Choice
 from etlpy.graph.dtypes import arithmetic, is_inexact
 from etlpy.graph.layout import CPU
 from etlpy.graph.node import Node, make, rewrite, walk
-from etlpy.graph.structural import memory_order
+from etlpy.graph.ordering import memory_order
 
 
 def split_long_reductions(root: Node, choices: dict[Node, Choice]) -> Node:

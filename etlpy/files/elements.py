@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from etlpy.arrays.creation import Order, empty
-from etlpy.arrays.expression import Tensor
+from etlpy.arrays.tensor import Tensor
 from etlpy.files.opening import Stream
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Shape

@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 
 from etlpy.arrays.building import shared
 from etlpy.arrays.creation import Order, asarray
-from etlpy.arrays.expression import Tensor
+from etlpy.arrays.tensor import Tensor
 from etlpy.errors import optional_module
 from etlpy.files.elements import check_claim, read_elements, write_elements
 from etlpy.files.opening import File, Stream, reading, writing

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from etlpy.arrays.building import shared
 from etlpy.arrays.creation import Order
-from etlpy.arrays.expression import Tensor
+from etlpy.arrays.tensor import Tensor
 from etlpy.files.elements import read_elements, write_elements
 from etlpy.files.opening import File, reading, writing
 from etlpy.graph.dtypes import native, supported

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from etlpy.arrays.expression import Expr, Tensor
+from etlpy.arrays.expression import Expr
+from etlpy.arrays.tensor import Tensor
 from etlpy.fusing.ledger import Handle, Ledger
 from etlpy.fusing.libraries.proxy import Proxy, real
 from etlpy.fusing.libraries.scope import Scope

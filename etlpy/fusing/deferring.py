@@ -11,7 +11,8 @@ import numpy as np
 
 from etlpy import thresholds
 from etlpy.arrays.creation import asarray
-from etlpy.arrays.expression import Expr, Tensor, at_once
+from etlpy.arrays.expression import Expr, at_once
+from etlpy.arrays.tensor import Tensor
 from etlpy.fusing.ledger import Handle, Ledger
 from etlpy.fusing.nested import is_flat_call, leaves_of, mapped
 from etlpy.fusing.routing import REDUCTIONS, Function, lazy_form, uncomputed

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from etlpy.arrays.expression import Expr, Tensor
+from etlpy.arrays.expression import Expr
+from etlpy.arrays.tensor import Tensor
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Shape
 from etlpy.memory import sharing

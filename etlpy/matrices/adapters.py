@@ -9,8 +9,9 @@ from numpy.typing import DTypeLike
 
 from etlpy.arrays.building import shared
 from etlpy.arrays.creation import array
-from etlpy.arrays.expression import Expr, Tensor
+from etlpy.arrays.expression import Expr
 from etlpy.arrays.foreign import host_array
+from etlpy.arrays.tensor import Tensor
 from etlpy.errors import ShapeError
 from etlpy.evaluator.plan import result_node
 from etlpy.graph.dtypes import COMPLEX64

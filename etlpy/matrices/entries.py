@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from etlpy.arrays.expression import refuse_while_recording
+from etlpy.arrays.tensor import refuse_while_recording
 from etlpy.errors import optional_module
 from etlpy.graph.dtypes import DType, arithmetic, native, supported
 from etlpy.graph.layout import Shape

@@ -15,16 +15,9 @@ from etlpy.arrays.assignment import assign
 from etlpy.arrays.building import shared
 from etlpy.arrays.compressed import Compressed
 from etlpy.arrays.creation import empty
-from etlpy.arrays.expression import (
-    LIVE,
-    Expr,
-    Tensor,
-    assigned_value,
-    expression_of,
-    refuse_while_recording,
-    scalar,
-)
+from etlpy.arrays.expression import LIVE, Expr, expression_of, scalar
 from etlpy.arrays.shapeless import shaped
+from etlpy.arrays.tensor import Tensor, assigned_value, refuse_while_recording
 from etlpy.errors import ShapeError
 from etlpy.evaluator.plan import result_node
 from etlpy.graph.dtypes import DType

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from etlpy.arrays.expression import Tensor
+from etlpy.arrays.tensor import Tensor
 from etlpy.errors import StructureError
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU

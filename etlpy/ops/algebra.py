@@ -13,7 +13,8 @@ from etlpy.arrays.builders import binary_builder, unary_builder
 from etlpy.arrays.building import shared
 from etlpy.arrays.composites import composite
 from etlpy.arrays.creation import asarray
-from etlpy.arrays.expression import Expr, Tensor, at_once
+from etlpy.arrays.expression import Expr, at_once
+from etlpy.arrays.tensor import Tensor
 from etlpy.errors import ShapeError
 from etlpy.evaluator.plan import result_node
 from etlpy.graph.affine import Affine, Index

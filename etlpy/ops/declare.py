@@ -13,7 +13,8 @@ from etlpy.arrays.assignment import update
 from etlpy.arrays.builders import binary_builder, unary_builder
 from etlpy.arrays.building import Adopt, build, by_value, shared
 from etlpy.arrays.dispatch import LAZY_UFUNCS
-from etlpy.arrays.expression import Expr, Tensor, scalar
+from etlpy.arrays.expression import Expr, scalar
+from etlpy.arrays.tensor import Tensor
 from etlpy.codegen.value import Value
 from etlpy.graph.operation import Operation, Signature, like
 

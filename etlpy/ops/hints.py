@@ -4,7 +4,8 @@ from contextlib import AbstractContextManager
 from typing import Any, overload
 
 from etlpy.arrays.building import build, shared
-from etlpy.arrays.expression import LIVE, Expr, Tensor, expression_of
+from etlpy.arrays.expression import LIVE, Expr, expression_of
+from etlpy.arrays.tensor import Tensor
 from etlpy.evaluator.context import changed
 from etlpy.evaluator.impl import Impl, parse_impl
 from etlpy.graph.operation import Operation, Parameters, unchanged

@@ -11,8 +11,9 @@ from typing import Any
 from etlpy import thresholds
 from etlpy.arrays.building import converted, shared
 from etlpy.arrays.composites import composite
-from etlpy.arrays.expression import Expr, Tensor
+from etlpy.arrays.expression import Expr
 from etlpy.arrays.foreign import destination_array
+from etlpy.arrays.tensor import Tensor
 from etlpy.arrays.views import viewed, writable
 from etlpy.errors import ShapeError
 from etlpy.graph.dtypes import arithmetic, is_inexact

@@ -11,7 +11,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from etlpy.arrays import transfer
 from etlpy.arrays.building import shared
 from etlpy.arrays.callers import is_called_by
-from etlpy.arrays.expression import LIVE, Expr, Tensor, at_once, scalar
+from etlpy.arrays.expression import LIVE, Expr, at_once, scalar
+from etlpy.arrays.tensor import Tensor
 from etlpy.arrays.views import tensor_view, viewed, writable
 from etlpy.evaluator.context import recorded
 from etlpy.graph.layout import CPU

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from etlpy.arrays.building import build, ramp
-from etlpy.arrays.expression import Expr, Tensor
+from etlpy.arrays.expression import Expr
+from etlpy.arrays.tensor import Tensor
 from etlpy.errors import ShapeError
 from etlpy.graph.affine import Affine
 from etlpy.graph.dtypes import BOOL, INT64

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from etlpy.arrays.building import build, ramp, shared
-from etlpy.arrays.expression import Expr, assigned_value
+from etlpy.arrays.expression import Expr
 from etlpy.arrays.remembering import remembered
+from etlpy.arrays.tensor import assigned_value
 from etlpy.arrays.views import reshaped, reshaped_copy
 from etlpy.errors import ShapeError
 from etlpy.graph.operation import Parameters

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from etlpy.arrays.building import shared
-from etlpy.arrays.expression import Expr, Tensor
+from etlpy.arrays.expression import Expr
+from etlpy.arrays.tensor import Tensor
 from etlpy.ops.rewriting import A, B, Equation, Rewriter, Term, X
 
 __all__ = ["opt"]

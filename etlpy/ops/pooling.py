@@ -15,7 +15,8 @@ import numpy as np
 
 from etlpy.arrays.building import converted, ramp
 from etlpy.arrays.composites import composite
-from etlpy.arrays.expression import Expr, assigned_value
+from etlpy.arrays.expression import Expr
+from etlpy.arrays.tensor import assigned_value
 from etlpy.codegen import value as values
 from etlpy.codegen.value import Value
 from etlpy.errors import ShapeError
@@ -23,7 +24,7 @@ from etlpy.graph.affine import Index
 from etlpy.graph.dtypes import BOOL, DType, arithmetic
 from etlpy.graph.layout import Shape
 from etlpy.graph.operation import Operation
-from etlpy.graph.structural import memory_order
+from etlpy.graph.ordering import memory_order
 from etlpy.ops.activations import sigmoid, softplus
 from etlpy.ops.comparison import where
 from etlpy.ops.exponentials import exp

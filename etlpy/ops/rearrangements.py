@@ -7,10 +7,11 @@ from operator import index
 from typing import Any
 
 from etlpy.arrays.building import shared
-from etlpy.arrays.expression import Expr, Tensor
+from etlpy.arrays.expression import Expr
+from etlpy.arrays.tensor import Tensor
 from etlpy.errors import ShapeError
 from etlpy.graph.layout import Shape
-from etlpy.graph.structural import memory_order
+from etlpy.graph.ordering import memory_order
 from etlpy.ops.views import broadcast_to, flip, integers, transpose
 
 __all__ = [

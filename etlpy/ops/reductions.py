@@ -24,7 +24,7 @@ from etlpy.graph.dtypes import BOOL, INT64, DType, arithmetic, native, supported
 from etlpy.graph.folds import ANY, folding
 from etlpy.graph.layout import CPU
 from etlpy.graph.operation import Fold, Operation
-from etlpy.graph.structural import memory_order
+from etlpy.graph.ordering import memory_order
 from etlpy.memory.leaves import Total
 from etlpy.ops.declare import method
 from etlpy.ops.gathering import gathered

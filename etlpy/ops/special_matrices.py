@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike
 
 from etlpy.arrays.composites import composite
 from etlpy.arrays.creation import array
-from etlpy.arrays.expression import Expr, Tensor
+from etlpy.arrays.expression import Expr
+from etlpy.arrays.tensor import Tensor
 from etlpy.errors import ShapeError
 from etlpy.graph.layout import Shape
 from etlpy.ops.joining import pad

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from etlpy.arrays.expression import LIVE, Expr, Tensor, assigned_value
+from etlpy.arrays.expression import LIVE, Expr
 from etlpy.arrays.shapeless import shaped
+from etlpy.arrays.tensor import Tensor, assigned_value
 from etlpy.arrays.views import tensor_view, writable
 from etlpy.evaluator.context import recorded
 from etlpy.evaluator.execution import assign_one

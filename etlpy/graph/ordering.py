@@ -1,0 +1,41 @@
+"""The order in memory that a result inherits from its operands."""
+
+from etlpy.graph.affine import Affine, Index, aligned
+from etlpy.graph.node import Node
+from etlpy.graph.structural import CONCATENATE, RESHAPE
+
+
+def memory_order(root: Node) -> list[int]:
+    """The axes from slowest to fastest in the tensor that the largest operands lead down to."""
+    node, index = root, aligned(root.shape, range(len(root.shape)))
+    extents = dict(enumerate(root.shape))
+    row_major = list(extents)
+    while node.operands:
+        if node.operation is RESHAPE:
+            return row_major
+        if node.operation.expand:
+            node = node.operation.expand(node.operands, node.parameters, 0)
+        elif node.operation.nests:
+            # Windows keep the format of their images, and products are row-major.
+            is_product = node.operation.family in ("gemm", "embedding")
+            if is_product or len(node.operands[0].shape) != len(node.shape):
+                return row_major
+            node = node.operands[0]
+        else:
+            largest = max(node.operands[node.addressed :], key=lambda operand: operand.size)
+            node, index = largest, _index_into(largest, node, index)
+    layout = node.layout.seen_through(index, extents)
+    pairs = zip(root.shape, layout.strides, strict=True)
+    is_broadcast = any(extent != 1 and not stride for extent, stride in pairs)
+    return row_major if is_broadcast else layout.axis_order
+
+
+def _index_into(operand: Node, node: Node, index: Index) -> Index:
+    """Where the node reads its operand when it is itself read at `index`, up to a constant."""
+    if node.is_reduction and not node.keywords["keepdims"]:
+        kept, axes = iter(index), node.keywords["axes"]
+        return tuple(Affine() if axis in axes else next(kept) for axis in range(len(operand.shape)))
+    if node.operation.fold or node.operation is CONCATENATE:
+        return index
+    inner = node.operand_indices[node.operands.index(operand)]
+    return tuple(affine.substitute(index) for affine in inner)
