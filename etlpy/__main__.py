@@ -27,7 +27,7 @@ def describe_gpu() -> str:
 
 def facts() -> dict[str, str]:
     processor, kernels = host.processor(), cache.kernels_in(cache.directory())
-    features = " ".join(filter(processor.features.__contains__, _FEATURES))
+    features = " ".join(name for name in _FEATURES if name in processor.features)
     versions = {name: [each.version for each in distributions(name=name)] for name in _PACKAGES}
     blas = np.show_config("dicts")["Build Dependencies"]["blas"]
     size = sum(path.stat().st_size for path in kernels)
@@ -46,10 +46,11 @@ def facts() -> dict[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m etlpy", description=__doc__)
     parser.add_argument("--clear-cache", action="store_true", help="delete the compiled kernels")
-    clears = parser.parse_args().clear_cache
+    arguments = parser.parse_args()
     try:
-        for path in cache.kernels_in(cache.directory()) if clears else ():
-            path.unlink(missing_ok=True)
+        if arguments.clear_cache:
+            for path in cache.kernels_in(cache.directory()):
+                path.unlink(missing_ok=True)
         print(*(f"{name:<11}{value}" for name, value in facts().items()), sep="\n")
     except (OSError, ValueError) as error:
         parser.exit(1, f"etlpy: {error}\n")

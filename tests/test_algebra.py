@@ -125,7 +125,7 @@ def test_lu(a, device):
 
 def test_lu_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy.linalg", None)
-    with pytest.raises(ImportError, match="lu needs SciPy"):
+    with pytest.raises(ImportError, match=r"scipy.linalg cannot be imported.*\[sparse\]"):
         etl.lu(SINGULAR)
 
 

@@ -44,6 +44,7 @@ REFUSALS = {
     "shared": (lambda y: etl.assign((y[:2], y[1:]), (1, 2)), ValueError, "share memory"),
     "second shape": (lambda y: etl.assign((y, y[:2].copy()), (1, y)), etl.ShapeError, r"\(2,\)"),
     "list": (lambda y: etl.assign((y, [0]), (1, 1)), TypeError, "list has no array memory"),
+    "lists": (lambda y: etl.assign([y, y[:2]], [1, 2]), TypeError, "use tuples"),
     "second read-only": (
         lambda y: etl.assign((y, np.frombuffer(bytes(8))), (1, 1)),
         ValueError,

@@ -260,3 +260,12 @@ def test_a_long_running_sum_never_falls_and_beats_the_order_of_numpy(rng):
     sums, exact = np.array(etl.cumsum(x)), np.cumsum(x, dtype=float)
     assert (np.diff(sums) >= 0).all()
     assert abs(sums - exact).max() <= abs(np.cumsum(x) - exact).max()
+
+
+@pytest.mark.parametrize("name", ["min", "max"])
+def test_a_second_operand_points_to_the_element_wise_function(name):
+    x = etl.array([[1.0, 2.0], [4.0, 3.0]])
+    for other in (x, x.mean(), 0.5, np.array([0, 1])):
+        with pytest.raises(TypeError, match=rf"use {name}imum\(x, y\)"):
+            getattr(etl, name)(x, other)
+    assert_same(getattr(etl, name)(x, np.int64(1)), getattr(np, name)(x.numpy(), 1))

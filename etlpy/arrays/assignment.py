@@ -98,9 +98,9 @@ def formula(expression: Any) -> Expr:
 
 def update(target: Expr, result: Expr, symbol: str) -> Expr:
     """Finish `target symbol= operand`, given `result = target symbol operand`."""
-    is_tensor, old, new = isinstance(target, Tensor), target.parts[0], result.parts[0]
-    is_tensor = is_tensor or has_family(target) or isinstance(target, Compressed)
-    if not (is_tensor or old.shape):
+    old, new = target.parts[0], result.parts[0]
+    in_memory = isinstance(target, Tensor) or has_family(target) or isinstance(target, Compressed)
+    if not (in_memory or old.shape):
         # NumPy would have made a scalar, and those are replaced rather than changed.
         return result
     if new.shape != old.shape:
@@ -110,7 +110,7 @@ def update(target: Expr, result: Expr, symbol: str) -> Expr:
         )
     if new.dtype != old.dtype:
         _check_cast(f"{symbol}=", new.dtype, old.dtype)
-    if is_tensor:
+    if in_memory:
         target[...] = result
     else:
         target.become(result if new.dtype == old.dtype else result.astype(old.dtype))
@@ -118,6 +118,11 @@ def update(target: Expr, result: Expr, symbol: str) -> Expr:
 
 
 def _view_of(destination: Any) -> View:
+    if type(destination) is list:
+        raise TypeError(
+            "assign: a list has no array memory to write to. For several destinations, use "
+            "tuples: assign((a, b), (c, d))."
+        )
     if isinstance(destination, Compressed):
         return destination.receiver()
     if isinstance(destination, Expr):

@@ -21,6 +21,23 @@ from etlpy.memory.history import clock
 from etlpy.memory.leaves import LABELLED, Leaf, Memo, Scalar
 
 
+def builder_of(
+    operation: Operation, parameters: Parameters = (), adopt: Adopt = shared, *, arity: int
+) -> Callable[..., Expr]:
+    """The quickest builder for so many operands."""
+    if arity == 1:
+        return unary_builder(operation, parameters)
+    if arity == 2:
+        return binary_builder(operation, parameters, adopt)
+
+    def general(*operands: Any) -> Expr:
+        if len(operands) != arity:
+            raise TypeError(f"{operation.name} takes {arity} operands, not {len(operands)}.")
+        return build(operation, operands, parameters, adopt)
+
+    return general
+
+
 def unary_builder(operation: Operation, parameters: Parameters = ()) -> Callable[[Any], Expr]:
     node_for = _node_cache(operation, parameters)
     has_memo = operation.has_memo

@@ -40,6 +40,7 @@ NUMBERS = (*PYTHON_NUMBERS, np.generic)
 
 
 def shared(data: Any) -> Expr:
+    """An expression as it is, and another library's array as a tensor over the same memory."""
     if not isinstance(data, Expr):
         return _labelled(view_of(data), data)
     if type(data) is Shapeless:
@@ -88,6 +89,7 @@ def build(
     parameters: Parameters = (),
     adopt: Adopt = shared,
 ) -> Expr:
+    """The expression of `operation` over these operands, with each of their leaves once."""
     nodes: list[Node | type] = []
     places: list[int] = []
     slots: dict[Leaf, int] = {}
@@ -159,8 +161,8 @@ def _around_shapeless(
 ) -> Expr:
     if operation.shape_rule is not broadcast or operation.expand:
         next(each for each in operands if type(each) is Shapeless).require_fresh()
-    is_ready = (Expr, *PYTHON_NUMBERS)
-    ready = [each if isinstance(each, is_ready) else _adopted(each, adopt) for each in operands]
+    kinds = (Expr, *PYTHON_NUMBERS)
+    ready = [each if isinstance(each, kinds) else _adopted(each, adopt) for each in operands]
     return with_shapeless(operation.name, ready, partial(build, operation, parameters=parameters))
 
 

@@ -14,20 +14,18 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from etlpy import thresholds
-from etlpy.arrays.builders import binary_builder, unary_builder
-from etlpy.arrays.building import build
-from etlpy.arrays.expression import STALE, Expr, expression_of
+from etlpy.arrays.builders import builder_of
+from etlpy.arrays.expression import Expr, without_data
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, Layout, Shape
 from etlpy.graph.node import SCALAR, TENSOR, Node, constant_node, input_node, rewrite
 from etlpy.graph.operation import OperandType, Operation, Parameters, Signature
-from etlpy.memory.leaves import Leaf, Scalar
+from etlpy.memory.leaves import Leaf
 
 Definition = TypeVar("Definition", bound=Callable[..., Expr])
 Builder = Callable[..., Expr]
 
 _REQUIRED = inspect.Parameter.empty
-_BUILDERS: dict[int, Callable[..., Builder]] = {1: unary_builder, 2: binary_builder}
 
 
 def composite(
@@ -54,7 +52,8 @@ def defined_by(name: str, definition: Builder, family: str = "elementwise") -> O
     def trace(
         kinds: tuple[tuple[Shape, DType, Shape], ...], parameters: Parameters
     ) -> tuple[Expr, list[Leaf]]:
-        stand_ins = [_stand_in(*kind) for kind in kinds]
+        layouts = (Layout.packed(shape, dtype, CPU, order) for shape, dtype, order in kinds)
+        stand_ins = [without_data(input_node(layout)) for layout in layouts]
         return definition(*stand_ins, **dict(parameters)), [each.leaves[0] for each in stand_ins]
 
     def expand(operands: Sequence[Node], parameters: Parameters, zero: int) -> Node:
@@ -87,15 +86,6 @@ def _order_of(operand: Node) -> Shape:
     return tuple(operand.layout.axis_order) if operand.operation is TENSOR else ()
 
 
-def _stand_in(shape: Shape, dtype: DType, order: Shape) -> Expr:
-    # Being stale, it raises if the definition tries to compute it.
-    operand = expression_of(
-        input_node(Layout.packed(shape, dtype, CPU, order)), (Scalar.of(0),), 1, STALE
-    )
-    operand.overwritten = operand.leaves[0]
-    return operand
-
-
 def _publish(definition: Definition, count: int, family: str) -> Definition:
     signature = inspect.signature(definition)
     defaults = {name: each.default for name, each in signature.parameters.items()}
@@ -115,16 +105,15 @@ def _publish(definition: Definition, count: int, family: str) -> Definition:
         pairs = zip(names[count:], settings, strict=True)
         parameters = tuple((name, value) for name, value in pairs if value is not defaults[name])
         last = max(position for position, is_given in enumerate(given) if is_given)
-        if without := tuple(
-            name for name, has in zip(names, given[:last], strict=False) if not has
-        ):
+        if without := tuple(names[position] for position in range(last) if not given[position]):
             parameters += (("without", without),)
-        return _BUILDERS.get(sum(given), _general_builder)(operation, parameters)
+        return builder_of(operation, parameters, arity=sum(given))
 
     everything = (True,) * count
 
     @wraps(definition)
     def public(*arguments: Any, **named: Any) -> Expr:
+        # This is `signature.bind`, which would take several times as long as the building.
         values, unused, is_valid = list(arguments), len(named), len(arguments) <= positional
         for name, default in omitted[len(arguments)] if is_valid else ():
             unused -= name in named
@@ -144,10 +133,6 @@ def _publish(definition: Definition, count: int, family: str) -> Definition:
         return builder(*operands)
 
     return cast(Definition, public)
-
-
-def _general_builder(operation: Operation, parameters: Parameters) -> Builder:
-    return lambda *operands: build(operation, operands, parameters)
 
 
 def _hashable(setting: Any) -> Any:

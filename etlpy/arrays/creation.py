@@ -15,6 +15,7 @@ from etlpy.arrays.foreign import host_array, is_on_gpu
 from etlpy.arrays.tensor import Tensor
 from etlpy.evaluator.context import recorded
 from etlpy.evaluator.plan import result_node
+from etlpy.graph.dtypes import SIZELESS
 from etlpy.graph.layout import CPU
 from etlpy.memory import exchange, sharing
 from etlpy.memory.leaves import View
@@ -78,7 +79,7 @@ def empty(
     name: str | None = None,
 ) -> Tensor:
     """A tensor whose elements are not set."""
-    extents = np.empty(shape, np.dtype([]), order).shape
+    extents = np.empty(shape, SIZELESS, order).shape
     axes = range(len(extents))[:: -1 if order == "F" else 1]
     return _named(transfer.allocate(extents, np.dtype(dtype), device or CPU, axes), name)
 

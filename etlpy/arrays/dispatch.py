@@ -58,7 +58,7 @@ def array_ufunc(_: Expr, ufunc: np.ufunc, method: str, *inputs: Any, **options: 
     if function and list(options) == ["out"] and ufunc.nout == 1:
         assign(options["out"][0], function(*inputs))
         return options["out"][0]
-    written = [*options.get("out", ()), *inputs[: method == "at"]]
+    written = inputs[:1] if method == "at" else options.get("out", ())
     return _in_numpy(getattr(ufunc, method), inputs, options, written, lambda value: value.peek())
 
 
@@ -75,7 +75,7 @@ def array_function(
     if function is np.copyto and len(arguments) == 2 and not options:
         return assign(*arguments)
     place, is_lazy, operands, sequences = _binding(function, len(arguments), *options)
-    out = None if place is None else arguments[place] if type(place) is int else options["out"]
+    out = arguments[place] if type(place) is int else options.get("out")
     if is_lazy:
         given, named = [*arguments], options.copy()
         named.pop("out", None)
@@ -96,7 +96,7 @@ def array_function(
             if out is not None:
                 assign(out, result)
             return result if out is None else out
-    written = [out, *arguments[: function in _WRITE_FIRST_ARGUMENT]]
+    written = arguments[:1] if function in _WRITE_FIRST_ARGUMENT else [out]
     return _in_numpy(function, arguments, options, written, _read_only)
 
 

@@ -246,6 +246,15 @@ def expression_of(node: Node, leaves: tuple[Leaf, ...], mask: int, time: int) ->
     return result
 
 
+def without_data(node: Node) -> Expr:
+    """A stand-in on which to trace a function. Being stale, it raises if anything computes it."""
+    leaves = tuple(Scalar.of(0) for _ in range(node.slot_count))
+    # Stand-ins share a bit of their masks, so that operations look for leaves in common.
+    result = expression_of(node, leaves, 1, STALE)
+    result.overwritten = leaves[0]
+    return result
+
+
 def scalar(element: Array, leaf_type: type[Scalar] = Scalar) -> Expr:
     """The present value of a 0-d array."""
     value: Any = element[()]

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, cast
 from etlpy import thresholds
 from etlpy.arrays.builders import binary_builder
 from etlpy.arrays.building import shared
-from etlpy.arrays.expression import STALE, Expr, expression_of
+from etlpy.arrays.expression import Expr, expression_of, without_data
 from etlpy.arrays.tensor import Tensor
 from etlpy.errors import StaleError
 from etlpy.graph.node import Node, renumber
@@ -25,7 +25,10 @@ _paired = binary_builder(GROUP)
 
 
 def remembered(function: Builder) -> Builder:
-    """For a function of one expression and some settings, whose result is no view of it."""
+    """For a function of one expression and some settings, whose result is no view of it.
+
+    Callers may pass any array, and the function gets it as an expression.
+    """
 
     @lru_cache(thresholds.CACHE_ENTRIES, typed=True)
     def trace(node: Node, *settings: Any, **named: Any) -> Trace:
@@ -96,10 +99,7 @@ def remembered_formula(count: Literal[1, 2]) -> Callable[[Builder], Builder]:
 
 def _traced(node: Node, body: Callable[[Expr], Expr], floats: Sequence[float] = ()) -> Trace:
     """The slots of the result are those of `node`, one for each float, and then its constants."""
-    stand_ins = tuple(Scalar.of(None) for _ in range(node.slot_count))
-    # Being stale, the stand-in raises if anything tries to compute it.
-    operand = expression_of(node, stand_ins, 1, STALE)
-    operand.overwritten = stand_ins[0]
+    operand = without_data(node)
     try:
         result = body(operand)
     except StaleError:
@@ -107,6 +107,6 @@ def _traced(node: Node, body: Callable[[Expr], Expr], floats: Sequence[float] = 
     holes = {id(number): Scalar.of(number) for number in floats}
     leaves = [holes.get(id(leaf.argument), leaf) for leaf in result.leaves]
     assert set(holes.values()) <= set(leaves), "Each float must reach an operation as it is."
-    given = (*stand_ins, *holes.values())
+    given = (*operand.leaves, *holes.values())
     constants = tuple(dict.fromkeys(leaf for leaf in leaves if leaf not in given))
     return renumber(result.node, tuple(map((given + constants).index, leaves))), constants

@@ -20,6 +20,7 @@ from etlpy.arrays.compressed import Compressed
 from etlpy.arrays.expression import LIVE, Expr, expression_of
 from etlpy.arrays.tensor import Tensor
 from etlpy.graph.affine import Affine, combine, variable
+from etlpy.graph.dtypes import SIZELESS
 from etlpy.graph.layout import Shape
 from etlpy.graph.node import Node, compose
 from etlpy.graph.operation import Parameters
@@ -143,7 +144,7 @@ def _reshape_in_place(array: Array, shape: Shape) -> Array:
 @lru_cache(thresholds.CACHE_ENTRIES, typed=True)
 def _reshaping(source: Node, wanted: Any) -> tuple[Shape, bool]:
     """The shape without its -1, and whether a tensor's strides can give it."""
-    shape = np.empty(source.shape, np.dtype([])).reshape(wanted).shape
+    shape = np.empty(source.shape, SIZELESS).reshape(wanted).shape
     if source.operands:
         return shape, False
     try:

@@ -29,7 +29,7 @@ Index = tuple[Affine, ...]
 
 def variable(number: int, extent: int = 2) -> Affine:
     """A variable that ranges over one value is the constant 0."""
-    return Affine(0, ((number, 1),) * (extent != 1))
+    return Affine() if extent == 1 else Affine(0, ((number, 1),))
 
 
 def combine(weighted: Iterable[tuple[Affine, int]], constant: int = 0) -> Affine:

@@ -12,6 +12,8 @@ INT8, INT16, INT32, INT64 = (np.dtype(f"i{size}") for size in (1, 2, 4, 8))
 UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"u{size}") for size in (1, 2, 4, 8))
 FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"f{size}") for size in (2, 4, 8))
 COMPLEX64, COMPLEX128 = (np.dtype(f"c{size}") for size in (8, 16))
+# Its elements take no bytes, so NumPy can check a shape or work out a view without memory.
+SIZELESS = np.dtype([])
 
 SUPPORTED = (
     *(BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64),
@@ -66,3 +68,13 @@ def supported(dtype: DTypeLike) -> DType:
 def arithmetic(dtype: DType) -> DType:
     """The dtype in which arithmetic on `dtype` is carried out before it is rounded back."""
     return FLOAT32 if dtype == FLOAT16 or is_bfloat16(dtype) else dtype
+
+
+def inexact(dtype: DType) -> DType:
+    """The dtype of a mean or the like, which for integers and booleans is float64."""
+    return dtype if is_inexact(dtype) else FLOAT64
+
+
+def working(dtype: DType) -> DType:
+    """The dtype in which such a result is computed."""
+    return arithmetic(inexact(dtype))

@@ -12,7 +12,10 @@ def _reduced_shape(
     *shapes: Shape, axes: tuple[int, ...], keepdims: bool, chunk: int = 0, part: int = 0
 ) -> Shape:
     extents = dict(enumerate(broadcast(*shapes)))
-    reduced = dict.fromkeys(axes, 1) | ({axes[0]: -(-extents[axes[0]] // chunk)} if chunk else {})
+    reduced = dict.fromkeys(axes, 1)
+    if chunk:
+        # A partial reduction has a result for each chunk of its first axis.
+        reduced[axes[0]] = -(-extents[axes[0]] // chunk)
     return tuple(n for axis, n in (extents | reduced).items() if keepdims or axis not in axes)
 
 

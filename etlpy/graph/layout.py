@@ -120,10 +120,8 @@ class Layout:
         return bool(has_lines) and aligned and min(self.strides) >= 0
 
     def permuted(self, order: Sequence[int]) -> Layout:
-        shape, strides = (
-            tuple(each[axis] for axis in order) for each in (self.shape, self.strides)
-        )
-        return replace(self, shape=shape, strides=strides)
+        shape = tuple(self.shape[axis] for axis in order)
+        return replace(self, shape=shape, strides=tuple(self.strides[axis] for axis in order))
 
     def transposed(self) -> Layout:
         """The same memory with its last two axes swapped."""
@@ -136,8 +134,11 @@ class Layout:
         return Layout(
             tuple(extents.values()),
             tuple(steps.get(number, 0) * (extent > 1) for number, extent in extents.items()),
-            *(self.dtype, self.device, gcd(self.alignment, position.constant)),
-            *(self.offset + position.constant, self.indirect),
+            self.dtype,
+            self.device,
+            alignment=gcd(self.alignment, position.constant),
+            offset=self.offset + position.constant,
+            indirect=self.indirect,
         )
 
 

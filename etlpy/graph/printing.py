@@ -36,6 +36,7 @@ def as_formula(root: Node, labels: Sequence[str]) -> str:
         if "suffix" in node.keywords:
             return show(node.operands[0], _ATOM) + node.keywords["suffix"], _ATOM
         if symbol is None:
+            # A comprehension would add a frame at each level of a deep graph.
             arguments = []
             for operand in node.operands:
                 arguments.append(show(operand, 0))

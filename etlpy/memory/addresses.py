@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from etlpy.graph.dtypes import SIZELESS
 from etlpy.graph.layout import Layout, Shape
 
 Array = NDArray[Any]
@@ -37,7 +38,7 @@ def array_at(address: int, layout: Layout, owner: object = None) -> Array:
 
 def skeleton(shape: Shape, strides: tuple[int, ...]) -> Array:
     """An array with elements of no bytes, on which NumPy can work out views."""
-    return as_strided(np.empty(0, np.dtype([])), shape, strides)
+    return as_strided(np.empty(0, SIZELESS), shape, strides)
 
 
 def viewed_skeleton(

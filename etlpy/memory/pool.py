@@ -53,8 +53,8 @@ class Pool:
         if open_counters:
             count(self._counter)
         # Eight sizes to each doubling: nearby requests share blocks, and waste an eighth at most.
-        step = 1 << byte_count.bit_length() - 4 if byte_count >= 4096 else 256
-        size = (byte_count + step - 1) & -step or step
+        step = 1 << (byte_count.bit_length() - 4) if byte_count >= 4096 else 256
+        size = ((byte_count + step - 1) & -step) or step
         try:
             address = self._free[size].pop()
             self._free_bytes -= size

@@ -57,7 +57,8 @@ class _Registry:
             self._sweep_at = 2 * len(living) + 64
 
     def _touching(self, low: int, high: int) -> tuple[int, int]:
-        return bisect_right(self._edges, low) >> 1, bisect_left(self._edges, high) + 1 >> 1
+        """The numbers of the first range that this one overlaps, and of the one after the last."""
+        return bisect_right(self._edges, low) // 2, (bisect_left(self._edges, high) + 1) // 2
 
 
 _registries = {device: _Registry(device) for device in (CPU, CUDA)}

@@ -10,11 +10,10 @@ from etlpy.arrays.building import converted
 from etlpy.arrays.composites import composite
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.errors import ShapeError
-from etlpy.graph.dtypes import arithmetic
+from etlpy.graph.dtypes import arithmetic, inexact
 from etlpy.memory.leaves import Total
 from etlpy.ops import reductions
 from etlpy.ops.exponentials import log
-from etlpy.ops.statistics import floating
 
 __all__ = [
     *("cce_loss", "cce_error", "cce", "bce_loss", "bce_error", "bce"),
@@ -37,9 +36,10 @@ def _loss(terms: Callable[[Expr, Expr], Expr]) -> Loss:
                 f"the output has shape {output.shape} and the labels {labels.shape}, but they "
                 "must agree. Classes are given one-hot."
             )
-        dtype = floating(output * labels)
-        wide = [converted(each, arithmetic(dtype)) for each in (output, labels, scale)]
-        return converted(_sum(terms(*wide[:2]), None, arithmetic(dtype)) * wide[2], dtype)
+        dtype = inexact((output * labels).dtype)
+        wide = arithmetic(dtype)
+        output, labels, scale = (converted(each, wide) for each in (output, labels, scale))
+        return converted(_sum(terms(output, labels), None, wide) * scale, dtype)
 
     def loss(output: Any, labels: Any, scale: Any) -> Expr:
         return at_once(total(output, labels, scale), Total)

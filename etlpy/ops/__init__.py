@@ -31,6 +31,7 @@ from etlpy.ops.products import *
 from etlpy.ops.rearrangements import *
 from etlpy.ops.reductions import *
 from etlpy.ops.rounding import *
+from etlpy.ops.scans import *
 from etlpy.ops.special_matrices import *
 from etlpy.ops.statistics import *
 from etlpy.ops.summaries import *

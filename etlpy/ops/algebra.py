@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,10 @@ from etlpy.arrays.composites import composite
 from etlpy.arrays.creation import asarray
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.arrays.tensor import Tensor
-from etlpy.errors import ShapeError
+from etlpy.errors import ShapeError, optional_module
 from etlpy.evaluator.plan import result_node
 from etlpy.graph.affine import Affine, Index
-from etlpy.graph.dtypes import FLOAT64, DType, arithmetic, is_inexact
+from etlpy.graph.dtypes import working
 from etlpy.graph.layout import Shape
 from etlpy.graph.operation import OperandType, Signature, broadcast
 from etlpy.memory.addresses import Array
@@ -35,12 +34,8 @@ __all__ = ["inv", "determinant", "solve", "lu", "qr", "trace", "cross"]
 _QR_MODES = ("reduced", "complete", "r")
 
 
-def _lapack_dtype(dtype: DType) -> DType:
-    return arithmetic(dtype) if is_inexact(dtype) else FLOAT64
-
-
 def _types(*types: OperandType) -> Signature:
-    return (np.result_type(*(_lapack_dtype(np.dtype(each)) for each in types)),) * (len(types) + 1)
+    return (np.result_type(*(working(np.dtype(each)) for each in types)),) * (len(types) + 1)
 
 
 def _square(a: Shape) -> Shape:
@@ -102,10 +97,7 @@ def determinant(a: Any) -> Expr:
 
 def lu(a: Any) -> tuple[Tensor, ...]:
     """`L, U, P` with `P @ a == L @ U` and ones on L's diagonal, at once. It needs SciPy."""
-    try:
-        factorise = import_module("scipy.linalg").lu
-    except ImportError:
-        raise ImportError("lu needs SciPy. Install it with `pip install scipy`.") from None
+    factorise = optional_module("scipy.linalg", "sparse").lu
     matrix, device = _on_host("lu", a)
     permutation, lower, upper = factorise(matrix, check_finite=False)
     return _tensors((lower, upper, permutation.mT), device)
@@ -125,7 +117,7 @@ def _on_host(name: str, a: Any) -> tuple[Array, str]:
     source = shared(a)
     if source.ndim < 2:
         raise ShapeError(f"{name}: a has shape {source.shape}, but must have at least 2 axes.")
-    matrix = source.peek().astype(_lapack_dtype(source.dtype), copy=False)
+    matrix = source.peek().astype(working(source.dtype), copy=False)
     return matrix, result_node(source.node).layout.device
 
 

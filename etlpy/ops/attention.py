@@ -9,11 +9,11 @@ from etlpy.arrays.composites import composite
 from etlpy.arrays.expression import Expr
 from etlpy.errors import ShapeError
 from etlpy.graph.affine import Affine, Index, broadcast_index
-from etlpy.graph.dtypes import BOOL, FLOAT64, arithmetic, is_float
+from etlpy.graph.dtypes import BOOL, arithmetic, inexact, is_float
 from etlpy.graph.layout import Shape, broadcasts_to
 from etlpy.graph.nest import Nest, loop_variables
 from etlpy.graph.operation import Operation, broadcast, common_dtype
-from etlpy.ops.windows import GIVEN_RULES, contract
+from etlpy.ops.contraction import GIVEN_RULES, contract
 
 __all__ = ["attention"]
 
@@ -52,7 +52,7 @@ def _attention(
     dtype = common_dtype(q.dtype, k.dtype, v.dtype)
     if dtype.kind == "c":
         raise TypeError("it does not take complex numbers.")
-    dtype = dtype if is_float(dtype) else FLOAT64
+    dtype = inexact(dtype)
 
     shape = (*batch, queries, channels)
     (*leading, query, channel), (key, feature) = loop_variables(shape, (keys, features))

@@ -64,9 +64,8 @@ def bias_add_4d(x: Any, b: Any) -> Expr:
 def bias_add(x: Any, b: Any, axis: int = -1) -> Expr:
     """`b` added along one axis of `x`. As in Marian, only the size of `b` matters."""
     bias = b if isinstance(b, Expr) else shared(b)
-    return _builder_along(index(axis))(
-        x, bias if len(bias.parts[0].shape) == 1 else bias.reshape(-1)
-    )
+    vector = bias if len(bias.parts[0].shape) == 1 else bias.reshape(-1)
+    return _builder_along(index(axis))(x, vector)
 
 
 @cache

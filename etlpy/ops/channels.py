@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from numpy.lib.array_utils import normalize_axis_tuple
+
 from etlpy.arrays.building import shared
 from etlpy.arrays.composites import composite
 from etlpy.arrays.expression import Expr
 from etlpy.errors import ShapeError
+from etlpy.ops.reductions import Axis
 
 __all__ = [
     *("bias_batch_sum_2d", "bias_batch_mean_2d", "bias_batch_var_2d"),
@@ -16,18 +19,25 @@ __all__ = [
 ]
 
 
+def along_axes(x: Expr, axis: Axis, **operands: Expr | None) -> list[Any]:
+    """Operands with the shape of these axes of `x`, lined up with them. None stays None."""
+    axes = range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim))
+    shape = tuple(x.shape[each] for each in axes)
+    for name, operand in operands.items():
+        if operand is not None and operand.shape != shape:
+            raise ShapeError(
+                f"{name} has shape {operand.shape}, but axis {axis} of x, of shape {x.shape}, "
+                f"needs shape {shape}."
+            )
+    key = tuple(slice(None) if each in axes else None for each in range(x.ndim))
+    return [None if operand is None else operand[key] for operand in operands.values()]
+
+
 def along_channels(x: Expr, **vectors: Any) -> list[Any]:
-    """Each vector lined up with axis 1 of `x`. None stays None."""
+    """Each vector lined up with axis 1 of `x`."""
     if x.ndim < 2:
         raise ShapeError(f"x has shape {x.shape}, and so no axis 1 for the channels.")
-    for name, vector in vectors.items():
-        if vector is not None and vector.shape != x.shape[1:2]:
-            raise ShapeError(
-                f"{name} has shape {vector.shape}, but axis 1 of x, of shape {x.shape}, needs "
-                f"shape {x.shape[1:2]}."
-            )
-    key = (slice(None), *[None] * (x.ndim - 2))
-    return [None if vector is None else vector[key] for vector in vectors.values()]
+    return along_axes(x, 1, **vectors)
 
 
 def other_axes(x: Expr, rank: int | None = None) -> tuple[int, ...]:
@@ -117,5 +127,5 @@ def _split(value: Expr, kind: str, position: int) -> tuple[Expr, Expr] | None:
     """The vector at `position` and the batch, if the root is such an operation on the two."""
     if value.kind != kind or not all(isinstance(each, Expr) for each in value.operands):
         return None
-    vector, batch = value.operands[:: -1 if position else 1]
+    vector, batch = value.operands[position], value.operands[1 - position]
     return (vector, batch) if batch.ndim in (2, 4) and vector.shape == batch.shape[1:2] else None

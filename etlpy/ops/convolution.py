@@ -46,6 +46,7 @@ _OPERANDS = {
 
 
 def _plain(operands: str, x: Expr, w: Expr, flipped: bool) -> Convolution:
+    # The deep forms need a letter for each leading axis, and one that means nothing else.
     axes = " ".join(map(chr, range(0x100, 0x100 + x.ndim - 2)))
     form = _OPERANDS[operands][0] or Form("conv", 2, f"{axes}, {axes} -> {axes}")
     return Convolution(form, x, w, flipped)

@@ -17,14 +17,12 @@ from etlpy.errors import ShapeError
 from etlpy.graph.affine import Index, flattened
 from etlpy.graph.geometry import Geometry
 from etlpy.graph.layout import Shape
-from etlpy.ops.products import product_operation
+from etlpy.ops.contraction import GIVEN_RULES, contract, product_operation
 from etlpy.ops.windows import (
-    GIVEN_RULES,
     PerAxis,
     Slide,
     Spatial,
     Window,
-    contract,
     lengths_behind,
     per_axis,
     positions_in,

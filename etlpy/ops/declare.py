@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from etlpy.arrays.assignment import update
-from etlpy.arrays.builders import binary_builder, unary_builder
-from etlpy.arrays.building import Adopt, build, by_value, shared
+from etlpy.arrays.builders import builder_of
+from etlpy.arrays.building import by_value
 from etlpy.arrays.dispatch import LAZY_UFUNCS
 from etlpy.arrays.expression import Expr, scalar
 from etlpy.arrays.tensor import Tensor
@@ -26,15 +26,8 @@ ELEMENTWISE: dict[str, tuple[Operation, np.ufunc | None]] = {}
 
 _METHODS = {
     **{"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod"},
-    **{
-        "**": "pow",
-        "@": "matmul",
-        "&": "and",
-        "|": "or",
-        "^": "xor",
-        "<<": "lshift",
-        ">>": "rshift",
-    },
+    **{"&": "and", "|": "or", "^": "xor", "<<": "lshift", ">>": "rshift"},
+    **{"**": "pow", "@": "matmul"},
 }
 _COMPARISON_METHODS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 _PREFIX_METHODS = {"-": "neg", "+": "pos", "~": "invert"}
@@ -59,8 +52,7 @@ def elementwise(
         ELEMENTWISE[operation.name] = operation, ufunc
         parameters = inspect.signature(formula).parameters.values()
         names = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
-        usual = _BUILDERS.get(len(names), partial(_general_builder, arity=len(names)))
-        make = partial(builder or usual, operation)
+        make = partial(builder or partial(builder_of, arity=len(names)), operation)
         function = publish(make, operation.symbol, ufunc, len(names))
         update_wrapper(function, formula, ("__module__", "__name__", "__qualname__", "__doc__"), ())
         operands = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
@@ -111,15 +103,3 @@ def _add_operators(symbol: str, sharing: Function, copying: Function) -> None:
 
     for prefix, operator in (("", copying), ("r", reflected), ("i", in_place)):
         setattr(Expr, f"__{prefix}{_METHODS[symbol]}__", operator)
-
-
-def _general_builder(operation: Operation, adopt: Adopt = shared, *, arity: int) -> Function:
-    def general(*operands: Any) -> Expr:
-        if len(operands) != arity:
-            raise TypeError(f"{operation.name} takes {arity} operands, not {len(operands)}.")
-        return build(operation, operands, (), adopt)
-
-    return general
-
-
-_BUILDERS: dict[int, Callable[..., Function]] = {1: unary_builder, 2: binary_builder}

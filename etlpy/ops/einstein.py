@@ -23,9 +23,8 @@ from etlpy.graph.operation import common_dtype
 from etlpy.memory.addresses import Array
 from etlpy.memory.leaves import Total
 from etlpy.ops import reductions
-from etlpy.ops.products import product_operation
+from etlpy.ops.contraction import GIVEN_RULES, contract, product_operation
 from etlpy.ops.views import broadcast_to, integers
-from etlpy.ops.windows import GIVEN_RULES, contract
 
 __all__ = ["einsum", "tensordot", "outer", "batch_outer"]
 

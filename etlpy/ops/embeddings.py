@@ -12,8 +12,8 @@ from etlpy.graph.dtypes import INT64, arithmetic
 from etlpy.graph.nest import Nest, loop_variables
 from etlpy.graph.node import Node
 from etlpy.graph.operation import Check, Operation
+from etlpy.ops.contraction import GIVEN_RULES, contract
 from etlpy.ops.gathering import gathered, range_check
-from etlpy.ops.windows import GIVEN_RULES, contract
 
 __all__ = [
     *("embedding_lookup", "embedding_gradients"),
@@ -23,7 +23,7 @@ __all__ = [
 
 def _checks(node: Node) -> list[Check]:
     indices, _, words = node.operands
-    return [range_check(indices, words, False, f"axis 0 with size {node.shape[0]}")]
+    return [range_check(indices, words, wraps=False, axis=0, size=node.shape[0])]
 
 
 _SCATTER = Operation("scatter_add", family="embedding", checks=_checks, **GIVEN_RULES)

@@ -10,7 +10,7 @@ from etlpy.arrays.builders import unary_builder
 from etlpy.arrays.composites import composite
 from etlpy.arrays.expression import Expr
 from etlpy.errors import ShapeError
-from etlpy.graph.dtypes import FLOAT64, DType, arithmetic, complex_of, is_inexact, part_of
+from etlpy.graph.dtypes import FLOAT64, DType, complex_of, part_of, working
 from etlpy.graph.layout import Shape
 from etlpy.graph.operation import Signature
 from etlpy.targets.cpu.calls import Call
@@ -24,7 +24,7 @@ __all__ = [
 
 def _types(given: DType | type) -> Signature:
     """A real operand stays real, which halves the work."""
-    dtype = FLOAT64 if isinstance(given, type) or not is_inexact(given) else arithmetic(given)
+    dtype = FLOAT64 if isinstance(given, type) else working(given)
     return dtype, complex_of(part_of(dtype))
 
 

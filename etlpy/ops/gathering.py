@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from etlpy.arrays.building import build
@@ -72,25 +71,30 @@ def _widened_index(dtype: DType, *_: Any, **__: Any) -> Signature:
 _OFFENDER = Operation("index_check", _widened_index, formula=_offender)
 
 
-def range_check(index: Node, extent: Node, wraps: bool, place: str) -> Check:
+def range_check(index: Node, extent: Node, wraps: bool, axis: int, size: int) -> Check:
     """That an index is below `extent`, which is not 0, and not negative unless it `wraps`."""
 
     def error(value: Any) -> IndexError:
-        return IndexError(f"index {value} is out of bounds for {place}.")
+        return IndexError(f"index {value} is out of bounds for axis {axis} with size {size}.")
 
     return apply(_OFFENDER, index, extent, parameters=(("wraps", wraps),)), error
 
 
 def _checks(node: Node) -> list[Check]:
     array, _again, indices, extents = _parts(node.operands)
-    places = (f"axis {axis} with size {array.shape[axis]}" for axis in node.keywords["axes"])
-    check = partial(range_check, wraps=node.keywords["wraps"])
-    triples = zip(indices, extents, places, strict=True)
-    return [check(*pair, place=place) for *pair, place in triples if not node.keywords["checked"]]
+    return [
+        range_check(index, extent, node.keywords["wraps"], axis, array.shape[axis])
+        for index, extent, axis in zip(indices, extents, node.keywords["axes"], strict=True)
+        if not node.keywords["checked"]
+    ]
 
 
 _GATHER = Operation(
-    *("gather", _types, _shape, _load, _indices),
+    "gather",
+    _types,
+    _shape,
+    formula=_load,
+    operand_index=_indices,
     addressed=lambda axes, **_: len(axes) + 1,
     checks=_checks,
     cost=2,

@@ -20,7 +20,7 @@ from etlpy.graph.operation import Parameters
 from etlpy.graph.structural import CONCATENATE
 from etlpy.ops.comparison import where
 from etlpy.ops.declare import method
-from etlpy.ops.views import broadcast_to, expanded_shape, flatten, flip, integers
+from etlpy.ops.views import broadcast_to, expanded_shape, flatten, flip, integers, sliced
 
 __all__ = ["concatenate", "stack", "roll", "pad", "tile", "repeat", "tril", "triu"]
 
@@ -58,6 +58,7 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Expr:
     return _rolled(x, integers(shift), axis if axis is None else integers(axis))
 
 
+# Again, for shifts and axes that came as lists, which cannot key the cache.
 @remembered
 def _rolled(x: Expr, shift: Any, axis: Any) -> Expr:
     result = _copy(x)
@@ -67,7 +68,7 @@ def _rolled(x: Expr, shift: Any, axis: Any) -> Expr:
         along = normalize_axis_index(int(each), result.ndim)
         if split := -int(distance) % max(result.shape[along], 1):
             result = concatenate(
-                [_part(result, along, split, None), _part(result, along, 0, split)], along
+                [sliced(result, along, split, None), sliced(result, along, 0, split)], along
             )
     return result
 
@@ -103,36 +104,35 @@ def _margin(x: Expr, axis: int, width: int, mode: str, value: Any) -> Expr:
     if mode == "constant":
         return broadcast_to(assigned_value(value.item(), x.dtype), shape)
     if mode == "edge" or extent == 1:
-        return broadcast_to(_part(x, axis, -1, None), shape)
+        return broadcast_to(sliced(x, axis, -1, None), shape)
     period = [x] if mode == "wrap" else [flip(x, axis), x]
     if mode == "reflect":
-        period = [_part(each, axis, 1, None) for each in period]
+        period = [sliced(each, axis, 1, None) for each in period]
     count = -(-max(width, 1) // period[0].shape[axis])
     parts = [period[number % len(period)] for number in range(count)]
-    return _part(parts[0] if count == 1 else concatenate(parts, axis), axis, 0, width)
+    return sliced(parts[0] if count == 1 else concatenate(parts, axis), axis, 0, width)
 
 
 @remembered
 def tile(x: Any, reps: Any) -> Expr:
     """The whole array, repeated so many times along each axis."""
-    source, counts = shared(x), tuple(np.ravel(integers(reps)).tolist())
-    rank = max(source.ndim, len(counts))
-    counts, shape = ((1,) * (rank - len(each)) + each for each in (counts, source.shape))
-    return _repeated(source, [(1, n) for n in shape], list(zip(counts, shape, strict=True)))
+    counts = tuple(np.ravel(integers(reps)).tolist())
+    rank = max(x.ndim, len(counts))
+    counts, shape = ((1,) * (rank - len(each)) + each for each in (counts, x.shape))
+    return _repeated(x, [(1, n) for n in shape], list(zip(counts, shape, strict=True)))
 
 
 @method
 @remembered
 def repeat(x: Any, repeats: Any, axis: int | None = None) -> Expr:
     """Each element repeated along an axis, or flattened. An array of counts gathers at once."""
-    source = shared(x)
     if axis is None:
-        source, axis = flatten(source), 0
-    axis = normalize_axis_index(axis, source.ndim)
+        x, axis = flatten(x), 0
+    axis = normalize_axis_index(axis, x.ndim)
     if isinstance(count := integers(repeats), tuple):
-        return source[(slice(None),) * axis + (np.repeat(np.arange(source.shape[axis]), count),)]
-    pairs = [(n, count if number == axis else 1) for number, n in enumerate(source.shape)]
-    return _repeated(source, [(n, 1) for n in source.shape], pairs)
+        return x[(slice(None),) * axis + (np.repeat(np.arange(x.shape[axis]), count),)]
+    pairs = [(n, count if number == axis else 1) for number, n in enumerate(x.shape)]
+    return _repeated(x, [(n, 1) for n in x.shape], pairs)
 
 
 def _repeated(x: Expr, before: list[tuple[int, int]], after: list[tuple[int, int]]) -> Expr:
@@ -144,25 +144,20 @@ def _repeated(x: Expr, before: list[tuple[int, int]], after: list[tuple[int, int
 @remembered
 def tril(x: Any, k: int = 0) -> Expr:
     """Zero above the k-th diagonal of the last two axes."""
-    source = shared(x)
-    return where(_diagonal_number(source) <= k, source, source.dtype.type(0))
+    return where(_diagonal_number(x) <= k, x, x.dtype.type(0))
 
 
 @remembered
 def triu(x: Any, k: int = 0) -> Expr:
     """Zero below the k-th diagonal of the last two axes."""
-    source = shared(x)
-    return where(_diagonal_number(source) >= k, source, source.dtype.type(0))
+    return where(_diagonal_number(x) >= k, x, x.dtype.type(0))
 
 
 def _diagonal_number(x: Expr) -> Expr:
     if not x.ndim:
         raise ShapeError("A scalar has no diagonals. Pass an array with at least one axis.")
-    return ramp((x.shape[-2:] * 2)[:2], (-1, 1))
-
-
-def _part(x: Expr, axis: int, start: int | None, stop: int | None) -> Expr:
-    return x[(slice(None),) * axis + (slice(start, stop),)]
+    # As in NumPy, a vector stands for each row of a square matrix.
+    return ramp(x.shape[-2:] if x.ndim > 1 else x.shape * 2, (-1, 1))
 
 
 def _copy(x: Expr) -> Expr:

@@ -22,6 +22,7 @@ from etlpy.ops import (
     predicates,
     reductions,
     rounding,
+    scans,
     splitting,
     statistics,
     views,
@@ -36,14 +37,11 @@ _NAMESAKES = {
     floating: ["nan_to_num"],
     predicates: ["array_equal"],
     rounding: ["round", "around"],
-    **{
-        module: module.__all__
-        for module in (einstein, indexing, joining, reductions, statistics, views)
-    },
 }
-
+for module in (einstein, indexing, joining, reductions, scans, statistics, views):
+    _NAMESAKES[module] = [name for name in module.__all__ if name in vars(np)]
 for module, names in _NAMESAKES.items():
-    LAZY_FUNCTIONS.update({vars(np)[n]: vars(module)[n] for n in names if n in vars(np)})
+    LAZY_FUNCTIONS.update({getattr(np, name): getattr(module, name) for name in names})
 
 LAZY_FUNCTIONS[np.amin], LAZY_FUNCTIONS[np.amax] = reductions.min, reductions.max
 LAZY_FUNCTIONS[np.linalg.norm] = statistics.norm

@@ -21,22 +21,21 @@ from etlpy.codegen import value as values
 from etlpy.codegen.value import Value
 from etlpy.errors import ShapeError
 from etlpy.graph.affine import Index
-from etlpy.graph.dtypes import BOOL, DType, arithmetic
+from etlpy.graph.dtypes import BOOL, DType, inexact, working
 from etlpy.graph.layout import Shape
 from etlpy.graph.operation import Operation
 from etlpy.graph.ordering import memory_order
 from etlpy.ops.activations import sigmoid, softplus
 from etlpy.ops.comparison import where
+from etlpy.ops.contraction import GIVEN_RULES, contract
 from etlpy.ops.exponentials import exp
 from etlpy.ops.joining import repeat
 from etlpy.ops.reductions import extreme
-from etlpy.ops.statistics import floating, logsumexp
+from etlpy.ops.statistics import logsumexp
 from etlpy.ops.views import broadcast_to
 from etlpy.ops.windows import (
-    GIVEN_RULES,
     PerAxis,
     Spatial,
-    contract,
     lengths_behind,
     per_axis,
     positions_in,
@@ -98,10 +97,9 @@ class Pooling:
         return self._fold(_MAX, (x.dtype,) * 2, self._pooled(x), x)
 
     def average(self, x: Expr) -> Expr:
-        wide = arithmetic(floating(x))
-        return converted(
-            self._fold(_SUM, (wide,) * 2, self._pooled(x), x) / self._size, floating(x)
-        )
+        wide = working(x.dtype)
+        total = self._fold(_SUM, (wide,) * 2, self._pooled(x), x)
+        return converted(total / self._size, inexact(x.dtype))
 
     def upsampled(self, x: Expr) -> Expr:
         batch, positions = self._split(x)
@@ -124,9 +122,9 @@ class Pooling:
 
     def average_backward(self, x: Expr, y: Expr, error: Expr) -> Expr:
         self._check(x, y=y, error=error)
-        wide = arithmetic(floating(error))
+        wide = working(error.dtype)
         total = self._fold(_SUM, (wide,) * 2, x.shape, error, spreads=True)
-        return converted(total / self._size, floating(error))
+        return converted(total / self._size, inexact(error.dtype))
 
     def maximum_derivative(self, x: Expr, y: Expr) -> Expr:
         self._check(x, y=y)
@@ -142,7 +140,7 @@ class Pooling:
     def average_derivative(self, x: Expr, y: Expr) -> Expr:
         self._check(x, y=y)
         covered = self._fold(_SUM, (BOOL, BOOL), x.shape, self._everywhere(y), spreads=True)
-        return covered.astype(floating(x)) / self._size
+        return covered.astype(inexact(x.dtype)) / self._size
 
     @staticmethod
     def _everywhere(y: Expr) -> Expr:
@@ -263,17 +261,17 @@ def p_max_pool_h(x: Any, window: PerAxis) -> Expr:
     if blocks.size != x.size:
         raise ShapeError(f"blocks of {window} do not divide the last two axes of {x.shape}.")
     on = exp(blocks - softplus(logsumexp(blocks, (-3, -1), keepdims=True)))
-    return converted(on, floating(x)).reshape(x.shape)
+    return converted(on, inexact(x.dtype)).reshape(x.shape)
 
 
 @composite(1)
 def p_max_pool_p(x: Any, window: PerAxis) -> Expr:
     """The probability that each block is off: `1 / (1 + sum(exp(x)))` over it."""
-    return converted(sigmoid(-logsumexp(_blocks(x, window), (-3, -1))), floating(x))
+    return converted(sigmoid(-logsumexp(_blocks(x, window), (-3, -1))), inexact(x.dtype))
 
 
 def _blocks(x: Expr, window: PerAxis) -> Expr:
     *batch, rows, columns = Pooling(2, window, None, 0).average(x).shape
     height, width = per_axis("window", window, 2, 1)
-    whole = converted(x, arithmetic(floating(x)))[..., : rows * height, : columns * width]
+    whole = converted(x, working(x.dtype))[..., : rows * height, : columns * width]
     return whole.reshape(*batch, rows, height, columns, width)

@@ -13,14 +13,13 @@ from etlpy.arrays.composites import composite
 from etlpy.arrays.creation import asarray
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.arrays.remembering import remembered
-from etlpy.graph.dtypes import INT32, arithmetic, part_of
+from etlpy.graph.dtypes import INT32, part_of, working
 from etlpy.memory.leaves import Total
 from etlpy.ops import reductions
 from etlpy.ops.comparison import where
 from etlpy.ops.floating import isfinite
 from etlpy.ops.joining import tril, triu
 from etlpy.ops.reductions import lazily
-from etlpy.ops.statistics import floating
 
 __all__ = [
     *("is_square", "is_rectangular", "is_sub_square", "is_sub_rectangular"),
@@ -210,7 +209,7 @@ def _all_equal(a: Any, b: Any) -> Expr:
 
 @composite(3, name="approx_equals")
 def _all_near(a: Any, b: Any, epsilon: Any) -> Expr:
-    dtype = np.result_type(arithmetic(floating(a)), arithmetic(floating(b)))
+    dtype = np.result_type(working(a.dtype), working(b.dtype))
     a, b, epsilon = converted(a, dtype), converted(b, dtype), converted(epsilon, part_of(dtype))
     difference = abs(a - b)
     is_absolute = (a == 0) | (b == 0) | (difference < float(np.finfo(dtype).smallest_normal))

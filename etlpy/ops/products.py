@@ -12,13 +12,13 @@ from etlpy.arrays.building import Adopt, shared
 from etlpy.arrays.compressed import Compressed
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.arrays.foreign import host_array
-from etlpy.codegen.value import Value, multiply_add
 from etlpy.errors import ShapeError
 from etlpy.graph.affine import broadcast_index
 from etlpy.graph.layout import Shape
 from etlpy.graph.nest import Nest, loop_variables
-from etlpy.graph.operation import Operation, broadcast, like
+from etlpy.graph.operation import broadcast, like
 from etlpy.memory.leaves import Total
+from etlpy.ops.contraction import product_operation
 from etlpy.ops.declare import publish
 
 __all__ = ["matmul", "batch_matmul"]
@@ -70,14 +70,6 @@ def _nests(a: Shape, b: Shape, trans_a: bool = False, trans_b: bool = False) -> 
     return (Nest(outer, left[-1:], (*batch, *rows, *columns), tuple(indices)),)
 
 
-def _add_product(total: Value, a: Value, b: Value) -> Value:
-    return multiply_add(a, b, total)
-
-
-# Declares a sum of products.
-product_operation = partial(
-    Operation, formula=_add_product, takes_complex=True, has_memo=True, cost=0
-)
 _product = partial(product_operation, nests=_nests, family="gemm")
 _MATMUL = _product("matmul", like(np.matmul), _matmul_shape, symbol="@")
 _BATCH_MATMUL = _product("batch_matmul", like(np.matmul), _batch_matmul_shape, exact_shape=True)

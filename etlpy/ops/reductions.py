@@ -1,4 +1,4 @@
-"""The folds: sums, products, extremes and their positions, and running totals."""
+"""The folds: sums, products, extremes and their positions."""
 
 from __future__ import annotations
 
@@ -12,29 +12,20 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from etlpy import thresholds
 from etlpy.arrays.assignment import assign
-from etlpy.arrays.building import build, converted, ramp
+from etlpy.arrays.building import build, ramp
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.arrays.remembering import remembered
 from etlpy.codegen import value as values
 from etlpy.codegen.value import Value
-from etlpy.evaluator.plan import result_node
-from etlpy.graph.dtypes import BOOL, INT64, DType, arithmetic, native, supported
+from etlpy.graph.dtypes import BOOL, INT64, DType, native, supported
 from etlpy.graph.folds import ANY, folding
-from etlpy.graph.layout import CPU
 from etlpy.graph.operation import Fold, Operation
-from etlpy.graph.ordering import memory_order
 from etlpy.memory.leaves import Total
 from etlpy.ops.declare import method
-from etlpy.ops.gathering import gathered
-from etlpy.ops.joining import concatenate
-from etlpy.ops.views import flatten, integers
+from etlpy.ops.views import integers
 
-__all__ = [
-    *("sum", "prod", "min", "max", "nanmin", "nanmax", "argmin", "argmax", "any", "all"),
-    *("cumsum", "cumprod"),
-]
+__all__ = ["sum", "prod", "min", "max", "nanmin", "nanmax", "argmin", "argmax", "any", "all"]
 
 Axis = int | tuple[int, ...] | None
 State = Sequence[Value]
@@ -113,29 +104,22 @@ def _position_fold(sign: int) -> Fold:
     return Fold(lambda dtype, _: (extreme(dtype, sign), 0), combine, advance)
 
 
-def _add(old: State, new: State) -> State:
+def add_states(old: State, new: State) -> State:
     return [old[0] + new[0]]
 
 
-def _negative_zero(dtype: DType) -> tuple[Any]:
-    """Adding it changes nothing, not even the sign of a zero."""
-    return (complex(-0.0, -0.0) if dtype.kind == "c" else -0.0,)
-
-
-def _multiply(old: State, new: State) -> State:
+def multiply_states(old: State, new: State) -> State:
     return [old[0] * new[0]]
 
 
-_SUM = folding("sum", Fold(lambda _: (0,), _add, compensated=True))
-_PROD = folding("prod", Fold(lambda _: (1,), _multiply, ordered=True))
-_CUMSUM = folding("cumsum", Fold(_negative_zero, _add))
-_CUMPROD = folding("cumprod", Fold(lambda _: (1,), _multiply, ordered=True))
+def _greater_states(old: State, new: State) -> State:
+    return [values.greater(new[0], old[0])]
+
+
+_SUM = folding("sum", Fold(lambda _: (0,), add_states, compensated=True))
+_PROD = folding("prod", Fold(lambda _: (1,), multiply_states, ordered=True))
 _MIN, _MAX = folding("min", _extreme_fold(-1)), folding("max", _extreme_fold(1))
-_PEAK = folding(
-    "peak",
-    Fold(lambda dtype: (extreme(dtype, 1),), lambda old, new: [values.greater(*new, *old)]),
-    False,
-)
+_PEAK = folding("peak", Fold(_extreme_fold(1).identity, _greater_states), takes_complex=False)
 _NANMIN = folding("nanmin", _extreme_fold(-1, skips_nan=True))
 _NANMAX = folding("nanmax", _extreme_fold(1, skips_nan=True))
 _ALL = folding("all", _extreme_fold(-1))
@@ -165,6 +149,16 @@ def _reduce_nonempty(
     return _reduce(operation, x, axis, keepdims, None, *others)
 
 
+def _refuse_second_operand(name: str, axis: Any) -> None:
+    """ETL's `min` and `max` also compare two operands, where NumPy's take an axis."""
+    is_data = hasattr(axis, "dtype") and (axis.ndim or axis.dtype.kind not in "iu")
+    if is_data or isinstance(axis, float):
+        raise TypeError(
+            f"{name}: the second argument is an axis. To compare two operands element by element, "
+            f"use {name}imum(x, y)."
+        )
+
+
 def _position(operation: Operation, x: Expr, axis: int | None, keepdims: bool) -> Expr:
     steps = None
     if axis is not None:
@@ -172,45 +166,9 @@ def _position(operation: Operation, x: Expr, axis: int | None, keepdims: bool) -
     return _reduce_nonempty(operation, x, axis, keepdims, ramp(x.shape, steps)).astype(INT64)
 
 
-def _total_dtype(x: Expr, dtype: DTypeLike | None) -> DType:
+def total_dtype(x: Expr, dtype: DTypeLike | None) -> DType:
     """Small integers add up, and multiply, in 64 bits."""
     return np.empty(0, x.dtype).sum().dtype if dtype is None else native(supported(dtype))
-
-
-def _scan(operation: Operation, x: Expr, axis: int | None, dtype: DTypeLike | None) -> Expr:
-    if axis is None or not x.ndim:
-        x, axis = x if x.ndim == 1 else flatten(x), axis or 0
-    parameters = ("axis", normalize_axis_index(axis, x.ndim)), ("dtype", _total_dtype(x, dtype))
-    return build(operation, (x,), parameters)
-
-
-def _scan_block(x: Expr, axis: int) -> int | None:
-    """The length of the blocks that give a GPU enough threads, if whole rows would not."""
-    length, order = x.shape[axis], [each for each in memory_order(x.node) if x.shape[each] > 1]
-    if not x.size or result_node(x.node).layout.device == CPU:
-        return None
-    if order[-1:] == [axis]:
-        size, enough = thresholds.SCAN_BLOCK, thresholds.GPU_ENOUGH_ROWS
-    else:
-        size, enough = thresholds.COLUMN_SCAN_BLOCK, thresholds.GPU_THREADS
-    return size if length >= thresholds.SCAN_BLOCKS * size and x.size < enough * length else None
-
-
-def _sums_in_blocks(x: Expr, axis: int, size: int) -> Expr:
-    """Each block is scanned by itself, and then gets the total of those before it."""
-
-    def part(array: Expr, *limits: int | None) -> Expr:
-        return array[(slice(None),) * axis + (slice(*limits),)]
-
-    before, (length, *after) = x.shape[:axis], x.shape[axis:]
-    whole = length - length % size
-    blocks = part(x, whole).reshape(*before, -1, size, *after)
-    sums = _scan(_CUMSUM, blocks, axis + 1, x.dtype).reshape(*before, whole, *after)
-    totals = lazily(cumsum)(part(sums, size - 1, None, size), axis, x.dtype)
-    sums = concatenate([sums, _scan(_CUMSUM, part(x, whole, None), axis, x.dtype)], axis)
-    block = ramp((length - size,)) >> size.bit_length() - 1
-    earlier = gathered(totals, block, axes=(axis,), position=axis, checked=True)
-    return concatenate([part(sums, size), earlier + part(sums, size, None)], axis)
 
 
 @method
@@ -219,7 +177,7 @@ def sum(
     x: Any, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Expr:
     """The sum. For floats it is at least as accurate as NumPy's pairwise one."""
-    return _reduce(_SUM, x, axis, keepdims, _total_dtype(x, dtype))
+    return _reduce(_SUM, x, axis, keepdims, total_dtype(x, dtype))
 
 
 @method
@@ -228,13 +186,14 @@ def prod(
     x: Any, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Expr:
     """The product. Floats are multiplied in order, as in NumPy."""
-    return _reduce(_PROD, x, axis, keepdims, _total_dtype(x, dtype))
+    return _reduce(_PROD, x, axis, keepdims, total_dtype(x, dtype))
 
 
 @method
 @reduction
 def min(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """The least element, or NaN if there is one."""
+    _refuse_second_operand("min", axis)
     return _reduce_nonempty(_MIN, x, axis, keepdims)
 
 
@@ -242,6 +201,7 @@ def min(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
 @reduction
 def max(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """The greatest element, or NaN if there is one."""
+    _refuse_second_operand("max", axis)
     return _reduce_nonempty(_MAX, x, axis, keepdims)
 
 
@@ -288,24 +248,3 @@ def any(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
 def all(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """Whether no element is zero."""
     return _reduce(_ALL, x, axis, keepdims, BOOL)
-
-
-@method
-@reduction
-def cumsum(x: Any, axis: int | None = None, dtype: DTypeLike | None = None) -> Expr:
-    """Running sums along an axis, or of the flattened array."""
-    whole = _scan(_CUMSUM, x, axis, dtype)
-    x, along = x if x.shape == whole.shape else flatten(x), whole.node.keywords["axis"]
-    if (size := _scan_block(x, along)) is None:
-        return whole
-    order = list(memory_order(x.node))
-    wide = converted(converted(x, whole.dtype), arithmetic(whole.dtype)).transpose(order)
-    sums = _sums_in_blocks(wide, order.index(along), size)
-    return sums.transpose(list(map(order.index, range(x.ndim)))).astype(whole.dtype)
-
-
-@method
-@reduction
-def cumprod(x: Any, axis: int | None = None, dtype: DTypeLike | None = None) -> Expr:
-    """Running products along an axis, or of the flattened array."""
-    return _scan(_CUMPROD, x, axis, dtype)

@@ -14,7 +14,16 @@ from etlpy.arrays.expression import Expr, at_once
 from etlpy.errors import ShapeError
 from etlpy.evaluator.context import current_settings, select
 from etlpy.evaluator.impl import Impl
-from etlpy.graph.dtypes import FLOAT64, DType, arithmetic, is_bfloat16, is_inexact, part_of
+from etlpy.graph.dtypes import (
+    BOOL,
+    FLOAT64,
+    DType,
+    arithmetic,
+    inexact,
+    is_bfloat16,
+    is_inexact,
+    part_of,
+)
 from etlpy.memory.leaves import Total
 from etlpy.ops import reductions
 from etlpy.ops.arithmetic import sqrt
@@ -36,7 +45,7 @@ def mean(
     x: Any, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Expr:
     """The arithmetic mean."""
-    result = floating(x, dtype)
+    result = _mean_dtype(x, dtype)
     return converted(_sum(x, axis, arithmetic(result), keepdims=keepdims) / _count(x, axis), result)
 
 
@@ -81,7 +90,7 @@ def nanmean(
     x: Any, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Expr:
     """The mean of the elements that are not NaN."""
-    result = floating(x, dtype)
+    result = _mean_dtype(x, dtype)
     total = _sum(_without_nan(x), axis, arithmetic(result), keepdims=keepdims)
     return converted(total / _tally(x == x, axis, keepdims), result)
 
@@ -89,7 +98,7 @@ def nanmean(
 @reduction
 def count_nonzero(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """How many elements are not zero."""
-    return converted(_tally(converted(x, np.dtype(bool)), axis, keepdims), np.dtype(np.intp))
+    return converted(_tally(converted(x, BOOL), axis, keepdims), np.dtype(np.intp))
 
 
 @reduction
@@ -101,7 +110,7 @@ def norm(x: Any, ord: float | None = None, axis: Axis = None, keepdims: bool = F
             "ord it gives the Frobenius norm, and np.linalg.norm has the other matrix norms."
         )
     # NumPy's norm does not know bfloat16 for a float.
-    result = FLOAT64 if is_bfloat16(x.dtype) else floating(x)
+    result = FLOAT64 if is_bfloat16(x.dtype) else inexact(x.dtype)
     wide, result = converted(x, arithmetic(result)), part_of(result)
     if ord is None or ord == 2:
         return converted(sqrt(_sum(_squared_magnitude(wide), axis, keepdims=keepdims)), result)
@@ -115,7 +124,7 @@ def norm(x: Any, ord: float | None = None, axis: Axis = None, keepdims: bool = F
 @reduction
 def logsumexp(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """`log(sum(exp(x)))`, without overflow."""
-    result = floating(x)
+    result = inexact(x.dtype)
     wide = converted(x, arithmetic(result))
     if not _count(x, axis):
         return converted(log(_sum(wide, axis, keepdims=keepdims)), result)
@@ -157,18 +166,17 @@ def _dot(a: Any, b: Any) -> Expr:
 
 
 def _variance(x: Expr, axis: Axis, dtype: DTypeLike | None, ddof: float, keepdims: bool) -> Expr:
-    deviation = x - lazily(mean)(x, axis, arithmetic(floating(x, dtype)), keepdims=True)
-    return _sum(_squared_magnitude(deviation), axis, keepdims=keepdims) / max(
-        _count(x, axis) - ddof, 0
-    )
+    deviation = x - lazily(mean)(x, axis, arithmetic(_mean_dtype(x, dtype)), keepdims=True)
+    freedom = max(_count(x, axis) - ddof, 0)
+    return _sum(_squared_magnitude(deviation), axis, keepdims=keepdims) / freedom
 
 
-def floating(x: Expr, dtype: DTypeLike | None = None) -> DType:
-    return np.dtype(dtype) if dtype is not None else x.dtype if is_inexact(x.dtype) else FLOAT64
+def _mean_dtype(x: Expr, dtype: DTypeLike | None) -> DType:
+    return inexact(x.dtype) if dtype is None else np.dtype(dtype)
 
 
 def _spread_dtype(x: Expr, dtype: DTypeLike | None) -> DType:
-    return part_of(floating(x)) if dtype is None else np.dtype(dtype)
+    return part_of(inexact(x.dtype)) if dtype is None else np.dtype(dtype)
 
 
 def _squared_magnitude(x: Expr) -> Expr:

@@ -72,8 +72,7 @@ def mean_l(x: Any) -> Expr:
 @remembered
 def one_if_max(x: Any) -> Expr:
     """1 at every greatest element and 0 elsewhere, in the dtype of `x`."""
-    source = shared(x)
-    return one_if(source, source.max(keepdims=True))
+    return one_if(x, x.max(keepdims=True))
 
 
 @remembered

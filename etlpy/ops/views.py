@@ -14,6 +14,7 @@ from etlpy import thresholds
 from etlpy.arrays.building import operand_of, shared
 from etlpy.arrays.expression import Expr
 from etlpy.arrays.views import raveled, reshaped, reshaped_copy, viewed
+from etlpy.graph.dtypes import SIZELESS
 from etlpy.graph.layout import Shape
 from etlpy.ops.declare import method
 
@@ -66,7 +67,7 @@ def expand_dims(x: Any, axis: Axes) -> Expr:
 
 @lru_cache(thresholds.CACHE_ENTRIES)
 def expanded_shape(shape: Shape, axis: int | tuple[int, ...]) -> Shape:
-    return np.expand_dims(np.empty(shape, np.dtype([])), axis).shape
+    return np.expand_dims(np.empty(shape, SIZELESS), axis).shape
 
 
 @method
@@ -102,6 +103,13 @@ def ravel(x: Any) -> Expr:
 def flatten(x: Expr) -> Expr:
     """A lazy copy with one axis."""
     return reshaped_copy(x, (x.size,))
+
+
+def sliced(
+    x: Expr, axis: int, start: int | None, stop: int | None, step: int | None = None
+) -> Expr:
+    """`x[start:stop:step]` along one axis."""
+    return x[(slice(None),) * axis + (slice(start, stop, step),)]
 
 
 def integers(values: Any) -> Any:

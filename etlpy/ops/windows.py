@@ -9,14 +9,10 @@ from operator import index
 from typing import Any, NamedTuple
 
 from etlpy import thresholds
-from etlpy.arrays.building import build
-from etlpy.arrays.expression import Expr
 from etlpy.errors import ShapeError
 from etlpy.graph.affine import Affine, Index, combine
-from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Shape
 from etlpy.graph.nest import Nest, loop_variables
-from etlpy.graph.operation import Operation
 
 # A whole number, or one for each axis.
 PerAxis = int | Sequence[int]
@@ -159,27 +155,3 @@ def window_nests(
 
 def _indices(slide: Slide, position: Affine, tap: Affine) -> list[Affine]:
     return [combine([(position, step), (tap, other)], start) for start, step, other in slide[2:]]
-
-
-def _given(name: str) -> Callable[..., Any]:
-    return lambda *_, **parameters: parameters[name]
-
-
-# The rules of an operation whose nodes `contract` builds.
-GIVEN_RULES: dict[str, Any] = {
-    "dtype_rule": _given("signature"),
-    "shape_rule": _given("shape"),
-    "nests": _given("nests"),
-}
-
-
-def contract(
-    operation: Operation,
-    operands: Sequence[Expr | float],
-    signature: Sequence[DType],
-    shape: Shape,
-    nests: tuple[Nest, ...],
-    **others: Any,
-) -> Expr:
-    parameters = {"signature": tuple(signature), "shape": shape, "nests": nests, **others}
-    return build(operation, operands, tuple(parameters.items()))

@@ -29,7 +29,7 @@ def _unit(position: Value, key: Value, dtype: DType, stream: int = 0) -> Value:
     """In [0, 1), and a multiple of the spacing of floats just below 1."""
     digits = np.finfo(dtype).nmant + 1
     words, signed = (UINT32, INT32) if dtype == FLOAT32 else (UINT64, INT64)
-    whole = philox.bits(position, key, stream, words) >> 8 * words.itemsize - digits
+    whole = philox.bits(position, key, stream, words) >> (8 * words.itemsize - digits)
     return whole.view(signed).astype(dtype) * 2.0**-digits
 
 
@@ -37,9 +37,8 @@ def _normal(position: Value, key: Value, dtype: DType) -> Value:
     """By the Box-Muller transform. Small floats are dense, so the tails use all but one bit."""
     words, signed = (UINT32, INT32) if dtype == FLOAT32 else (UINT64, INT64)
     whole = (philox.bits(position, key, 0, words) >> 1).view(signed).astype(dtype)
-    radius = intrinsic(
-        "sqrt", abs(logarithm.log((whole + 0.5) * 2.0 ** (1 - 8 * words.itemsize)) * 2)
-    )
+    uniform = (whole + 0.5) * 2.0 ** (1 - 8 * words.itemsize)
+    radius = intrinsic("sqrt", abs(logarithm.log(uniform) * 2))
     return radius * trigonometric.cos(_unit(position, key, dtype, 1) * (2 * pi))
 
 

@@ -25,6 +25,7 @@ from etlpy.graph.dtypes import (
     FLOAT32,
     FLOAT64,
     INT64,
+    SIZELESS,
     UINT64,
     DType,
     arithmetic,
@@ -53,6 +54,7 @@ def sequence_generator(start: float = 0, *, shape: Size = None, dtype: Type = No
     """`start`, `start + 1`, ... in row-major order. A formula goes on where it last stopped."""
 
     def make(shape: Shape, dtype: DType) -> Expr:
+        # Building takes the first 0, and a formula's first assignment the second.
         first = Draw.first(chain([0], count(0, prod(shape))).__next__)
         steps = ramp(shape) + expression_of(scalar_node(INT64), (first,), 0, LIVE)
         return (steps + start).astype(dtype)
@@ -131,10 +133,11 @@ def _generator(
     if wanted is not None and not suits(wanted):
         raise TypeError(f"{name} cannot give {wanted}. Draw floats, and convert with astype().")
     if shape is not None:
-        return make(np.empty(shape, np.dtype([])).shape, FLOAT64 if wanted is None else wanted)
+        return make(np.empty(shape, SIZELESS).shape, FLOAT64 if wanted is None else wanted)
 
     def adopt(shape: Shape, met: DType) -> Expr:
-        return make(shape, wanted if wanted is not None else met if suits(met) else FLOAT64)
+        usual = met if suits(met) else FLOAT64
+        return make(shape, usual if wanted is None else wanted)
 
     return Shapeless.of(f"{name}(...)", adopt)
 

@@ -6,10 +6,9 @@ from typing import Any
 
 from etlpy.arrays.building import converted, shared
 from etlpy.arrays.expression import Expr
-from etlpy.graph.dtypes import arithmetic
+from etlpy.graph.dtypes import inexact, working
 from etlpy.ops.activations import sigmoid
 from etlpy.ops.comparison import where
-from etlpy.ops.statistics import floating
 from etlpy.random.distributions import random
 from etlpy.random.keys import Source, key_from
 
@@ -61,8 +60,8 @@ def _draws(kind: str, x: Expr, rng: Source) -> Expr:
         raise TypeError(
             f"Random functions take real numbers, not {x.dtype}. Use z.real and z.imag."
         )
-    return random(key_from(rng), kind, x.shape, arithmetic(floating(x)))
+    return random(key_from(rng), kind, x.shape, working(x.dtype))
 
 
 def _added(x: Expr, noise: Expr) -> Expr:
-    return converted(x + noise, floating(x))
+    return converted(x + noise, inexact(x.dtype))
