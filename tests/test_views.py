@@ -244,3 +244,10 @@ def test_short_rows_in_any_arrangement(shape, dtype, small_thresholds, rng):
     own = list(map(etl.array, arrays))
     for pair in zip([*program(etl, *own), *own], [*program(np, *arrays), *arrays], strict=True):
         assert_same(*pair)
+
+
+def test_a_range_is_not_taken_for_a_remembered_slice():
+    a = sample((4, 4, 4))
+    t = etl.array(a)
+    assert_same(t[:, -2:3:1, :], a[:, -2:3:1, :])
+    assert_same(t[:, range(-2, 3), :], a[:, range(-2, 3), :])

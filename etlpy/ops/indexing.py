@@ -53,12 +53,15 @@ def _get_item(source: Expr, key: Any) -> Expr:
         try:
             if type(key) is slice:
                 return source.parts[1][0].derived[select, ((key.start, key.stop, key.step),)]
-            if type(key) is tuple and type(key[-1]) is type(key[0]) is slice:
+            if type(key) is tuple and type(key[-1]) is slice:
                 limits: tuple[Slice, ...] = ()
                 for part in key:
+                    if type(part) is not slice:
+                        break
                     limits += ((part.start, part.stop, part.step),)
-                return source.parts[1][0].derived[select, limits]
-        except (LookupError, AttributeError, TypeError):
+                else:
+                    return source.parts[1][0].derived[select, limits]
+        except (LookupError, TypeError):
             pass
     if isinstance(key, Expr) and array_of(key, "iu") is not None:
         return Picked(source[:], {0: key}, 0).read()
