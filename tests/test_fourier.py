@@ -7,7 +7,7 @@ from support import EVERY_DTYPE, LAYOUTS, assert_same, impls_of, sample
 
 import etlpy as etl
 from etlpy.evaluator.plan import plan_for
-from etlpy.targets.cpu import fourier
+from etlpy.targets.cpu.libraries import fourier
 
 SHAPES = {"1d": (15,), "2d": (4, 7), "1d_many": (2, 3, 11), "2d_many": (2, 3, 1, 6)}
 NAMES = [

@@ -13,11 +13,13 @@ from etlpy.graph.dtypes import FLOAT32, DType, part_of
 from etlpy.graph.layout import Layout
 from etlpy.graph.node import Node
 from etlpy.targets.cpu import attention as cpu_attention
-from etlpy.targets.cpu import blas, calls, contractions, host, patches, ufuncs
+from etlpy.targets.cpu import host
 from etlpy.targets.cpu import maps as cpu_maps
+from etlpy.targets.cpu import products as cpu_products
 from etlpy.targets.cpu import rows as cpu_rows
 from etlpy.targets.cpu import scatters as cpu_scatters
 from etlpy.targets.cpu import windows as cpu_windows
+from etlpy.targets.cpu.libraries import blas, calls, patches, ufuncs
 from etlpy.targets.cuda import attention as cuda_attention
 from etlpy.targets.cuda import inversion as cuda_inversion
 from etlpy.targets.cuda import maps as cuda_maps
@@ -108,7 +110,7 @@ def _own(
 _MAPS = _own(cuda_maps.lower, cpu_maps.lower, fuses=True, std_fuses=True)
 _ROWS = _own(cuda_rows.lower, cpu_rows.lower, fuses=True, std_fuses=True)
 _CUDA_BIAS, *_CPU_BIASES = _own(cuda_maps.lower, cpu_maps.lower, fuses=True)
-_CUDA_PRODUCT, *_CPU_PRODUCTS = _own(cuda_products.lower, contractions.lower_product, fuses=True)
+_CUDA_PRODUCT, *_CPU_PRODUCTS = _own(cuda_products.lower, cpu_products.lower_product, fuses=True)
 _CUBLAS = Candidate(
     Impl.CUBLAS,
     cublas.lower,
@@ -138,7 +140,7 @@ _CUDNN_CONVOLUTION = Candidate(
 )
 _CONVOLUTIONS = (
     _CUDNN_CONVOLUTION,
-    *_own(cuda_windows.lower, contractions.lower_convolution, fuses=True),
+    *_own(cuda_windows.lower, cpu_products.lower_convolution, fuses=True),
     replace(_CUDNN_CONVOLUTION, impl=Impl.TF32, bind=partial(cudnn_convolution.bind, tf32=True)),
     Candidate(Impl.BLAS, patches.lower_blas, obstacle=_needs_blas_dtype),
     Candidate(Impl.FFT, patches.lower_fft, obstacle=_needs_blas_dtype),

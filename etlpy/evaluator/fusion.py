@@ -9,6 +9,7 @@ from math import prod
 from operator import mul
 
 from etlpy import thresholds
+from etlpy.codegen.calls import Call
 from etlpy.evaluator.aliases import beneath_views
 from etlpy.evaluator.regions import (
     Read,
@@ -25,7 +26,6 @@ from etlpy.graph.layout import CPU
 from etlpy.graph.node import Node, walk
 from etlpy.graph.ordering import memory_order
 from etlpy.graph.structural import CONCATENATE, RESHAPE
-from etlpy.targets.cpu.calls import Call
 
 Use = tuple[Region, Read]
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
+from etlpy.codegen.calls import Call
 from etlpy.codegen.contraction import Contraction, as_result
 from etlpy.codegen.program import Instruction, Program
 from etlpy.codegen.work import Pieces, Routine, Work
@@ -20,7 +21,6 @@ from etlpy.graph.layout import Layout
 from etlpy.graph.node import Node, postorder
 from etlpy.graph.ordering import memory_order
 from etlpy.memoising import memoised
-from etlpy.targets.cpu.calls import Call
 from etlpy.targets.cpu.routine import CpuPieces, CpuRoutine
 from etlpy.targets.cuda.libraries.binding import Binding
 from etlpy.targets.cuda.pieces import CudaPieces

@@ -10,7 +10,7 @@ import numpy as np
 from etlpy.arrays.dispatch import LAZY_FUNCTIONS, LAZY_UFUNCS
 from etlpy.evaluator.context import current_settings
 from etlpy.ops import erf, sigmoid
-from etlpy.targets.cpu import fourier
+from etlpy.targets.cpu.libraries import fourier
 
 Function = Callable[..., Any]
 

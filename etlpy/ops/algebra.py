@@ -14,6 +14,7 @@ from etlpy.arrays.composites import composite
 from etlpy.arrays.creation import asarray
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.arrays.tensor import Tensor
+from etlpy.codegen.calls import Call, Function, copying
 from etlpy.errors import ShapeError, optional_module
 from etlpy.evaluator.plan import result_node
 from etlpy.graph.affine import Affine, Index
@@ -27,7 +28,6 @@ from etlpy.ops.declare import method
 from etlpy.ops.joining import stack
 from etlpy.ops.reductions import lazily, reduction
 from etlpy.ops.views import moveaxis
-from etlpy.targets.cpu.calls import Call, Function, copying
 
 __all__ = ["inv", "determinant", "solve", "lu", "qr", "trace", "cross"]
 

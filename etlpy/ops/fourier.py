@@ -9,12 +9,12 @@ from typing import Any
 from etlpy.arrays.builders import unary_builder
 from etlpy.arrays.composites import composite
 from etlpy.arrays.expression import Expr
+from etlpy.codegen.calls import Call
 from etlpy.errors import ShapeError
 from etlpy.graph.dtypes import FLOAT64, DType, complex_of, part_of, working
 from etlpy.graph.layout import Shape
 from etlpy.graph.operation import Signature
-from etlpy.targets.cpu.calls import Call
-from etlpy.targets.cpu.fourier import transform
+from etlpy.targets.cpu.libraries.fourier import transform
 
 __all__ = [
     *("fft_1d", "ifft_1d", "ifft_1d_real", "fft_1d_many", "ifft_1d_many"),

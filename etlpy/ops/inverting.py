@@ -13,6 +13,7 @@ import numpy as np
 from etlpy.arrays.building import build, ramp
 from etlpy.arrays.expression import Expr
 from etlpy.arrays.tensor import Tensor
+from etlpy.codegen.calls import Call, Function
 from etlpy.errors import ShapeError
 from etlpy.graph.affine import Affine
 from etlpy.graph.dtypes import BOOL, INT64
@@ -22,7 +23,6 @@ from etlpy.ops.comparison import where
 from etlpy.ops.gathering import gathered
 from etlpy.ops.keys import Picked, array_of
 from etlpy.ops.views import broadcast_to, moveaxis
-from etlpy.targets.cpu.calls import Call, Function
 
 
 def _invert(result: Array, indices: Array) -> None:

@@ -1,1 +1,1 @@
-"""The CPU target: STD and VEC kernels, the threads that run them, and BLAS."""
+"""The CPU target: STD and VEC kernels, the threads that run them, and the host's libraries."""

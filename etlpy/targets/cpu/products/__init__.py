@@ -1,8 +1,9 @@
 """Picks the kernel for a product or a convolution, by the shape of its matrices."""
 
 from etlpy.codegen.work import Work
-from etlpy.targets.cpu import dots, products, windows
-from etlpy.targets.cpu.matrices import Matrices
+from etlpy.targets.cpu import windows
+from etlpy.targets.cpu.products import dots, tiles
+from etlpy.targets.cpu.products.matrices import Matrices
 from etlpy.targets.cpu.routine import CpuRoutine
 
 # For so few kernels, packing the patches of long rows costs more than it saves.
@@ -15,7 +16,7 @@ def lower_product(work: Work, vectorised: bool) -> CpuRoutine:
     matrices = Matrices.of(work)
     if vectorised and dots.suits(matrices):
         return dots.lower(work, matrices)
-    return products.lower(work, matrices, vectorised)
+    return tiles.lower(work, matrices, vectorised)
 
 
 def lower_convolution(work: Work, vectorised: bool) -> CpuRoutine:

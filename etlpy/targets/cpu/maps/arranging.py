@@ -11,7 +11,7 @@ from etlpy.codegen.access import Pattern
 from etlpy.codegen.kernel import ceil_divide
 from etlpy.codegen.work import merge_axes
 from etlpy.graph.layout import Layout, Shape
-from etlpy.targets.cpu.flattening import Flattening, block_rows
+from etlpy.targets.cpu.maps.flattening import Flattening, block_rows
 from etlpy.targets.cpu.stepping import access_along
 
 # Fewer rows or columns than this fill too little of a transposed block.

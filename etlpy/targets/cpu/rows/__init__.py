@@ -18,7 +18,7 @@ from etlpy.graph.layout import Layout
 from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, leading_position, tile
-from etlpy.targets.cpu.stashing import with_stashes
+from etlpy.targets.cpu.rows.stashing import with_stashes
 from etlpy.targets.cpu.stepping import access_along
 
 # Rows up to this long are transposed in registers, so that vectors can run across them.

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from etlpy.codegen.calls import Function, copying
 from etlpy.codegen.work import Work
 from etlpy.graph.layout import Shape
 from etlpy.memory.addresses import Array
-from etlpy.targets.cpu.calls import Function, copying
 from etlpy.targets.cpu.threads import threads_for
 
 # For each element and each halving of the length.

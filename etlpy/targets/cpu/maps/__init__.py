@@ -16,9 +16,9 @@ from etlpy.codegen.value import Value, lesser, where
 from etlpy.codegen.work import Work, in_memory_order
 from etlpy.graph.layout import Layout, Shape
 from etlpy.targets.cpu import host, threads
-from etlpy.targets.cpu.arranging import arrange, most_segment
 from etlpy.targets.cpu.emitter import CpuEmitter
-from etlpy.targets.cpu.flattening import Block, Flattening, block_rows, blocks
+from etlpy.targets.cpu.maps.arranging import arrange, most_segment
+from etlpy.targets.cpu.maps.flattening import Block, Flattening, block_rows, blocks
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, leading_position, tile
 from etlpy.targets.cpu.stepping import access_along
 

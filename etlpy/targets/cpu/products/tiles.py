@@ -24,12 +24,17 @@ from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import UINT8, DType, arithmetic
 from etlpy.graph.layout import CACHE_LINE_BYTES
 from etlpy.targets.cpu import threads
-from etlpy.targets.cpu.blocking import BLOCK_BYTES, blocks_for, panel_rows, tile_shape
-from etlpy.targets.cpu.counting import Odometer, runs
 from etlpy.targets.cpu.emitter import CpuEmitter
-from etlpy.targets.cpu.matrices import Matrices, Matrix
-from etlpy.targets.cpu.packing import Packing, pack
-from etlpy.targets.cpu.prefetching import Lookahead, line_offset, lookahead_for, strip_start
+from etlpy.targets.cpu.products.blocking import BLOCK_BYTES, blocks_for, panel_rows, tile_shape
+from etlpy.targets.cpu.products.counting import Odometer, runs
+from etlpy.targets.cpu.products.matrices import Matrices, Matrix
+from etlpy.targets.cpu.products.packing import Packing, pack
+from etlpy.targets.cpu.products.prefetching import (
+    Lookahead,
+    line_offset,
+    lookahead_for,
+    strip_start,
+)
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds
 from etlpy.targets.cpu.stepping import access_along
 

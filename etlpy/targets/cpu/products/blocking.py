@@ -10,7 +10,7 @@ from etlpy.codegen.kernel import ceil_divide, ceil_power_of_two, even_share
 from etlpy.graph.dtypes import DType, arithmetic
 from etlpy.graph.layout import Shape
 from etlpy.targets.cpu import host
-from etlpy.targets.cpu.matrices import Matrices
+from etlpy.targets.cpu.products.matrices import Matrices
 from etlpy.targets.cpu.routine import Tiling, tile
 
 # Of a panel, and of the sums that wait for the next block of the inner axis.

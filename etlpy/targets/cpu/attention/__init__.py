@@ -12,10 +12,10 @@ from etlpy.codegen.value import Value
 from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import arithmetic
 from etlpy.targets.cpu import host, threads
-from etlpy.targets.cpu.blocking import tile_shape
-from etlpy.targets.cpu.decoding import Query
+from etlpy.targets.cpu.attention.decoding import Query
+from etlpy.targets.cpu.attention.prefill import Block
 from etlpy.targets.cpu.emitter import CpuEmitter
-from etlpy.targets.cpu.prefill import Block
+from etlpy.targets.cpu.products.blocking import tile_shape
 from etlpy.targets.cpu.routine import CpuRoutine
 
 # Tiles have the same rows for any number of keys, so that a growing sequence compiles nothing.

@@ -11,7 +11,7 @@ from etlpy.codegen.emitter import Variable
 from etlpy.codegen.panel import Panel
 from etlpy.codegen.tile import Tile, dot_products
 from etlpy.codegen.value import Value, greater, lesser, multiply_add, where
-from etlpy.targets.cpu.prefill import weight
+from etlpy.targets.cpu.attention.prefill import weight
 
 _BLOCK_KEYS = 512
 

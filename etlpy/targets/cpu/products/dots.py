@@ -14,7 +14,7 @@ from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import DType, arithmetic
 from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
-from etlpy.targets.cpu.matrices import Matrices, Track
+from etlpy.targets.cpu.products.matrices import Matrices, Track
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, tile
 
 # With more rows, transposing the matrix once is quicker than reading it for each.

@@ -20,7 +20,7 @@ from etlpy.codegen.value import Value, lesser
 from etlpy.codegen.work import Work
 from etlpy.driver import gpu
 from etlpy.graph.layout import FULL_ALIGNMENT
-from etlpy.targets.cuda import staging, teams
+from etlpy.targets.cuda import staging
 from etlpy.targets.cuda.emitter import BLOCK_THREADS, WARP_THREADS, CudaEmitter
 from etlpy.targets.cuda.indexing import (
     NARROW_INDICES,
@@ -31,6 +31,7 @@ from etlpy.targets.cuda.indexing import (
     locate,
 )
 from etlpy.targets.cuda.routine import CudaRoutine
+from etlpy.targets.cuda.rows import teams
 
 _LARGEST_BLOCK, _LARGEST_CLUSTER, _FIRST_WITH_CLUSTERS = 1024, 8, (9, 0)
 # A larger block leaves little room for others to compute while it waits for memory.

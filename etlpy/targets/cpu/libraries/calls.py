@@ -1,47 +1,20 @@
-"""Operations that a library computes on the host, from whole arrays."""
+"""Runs a `Call` on the host, handing its function NumPy's arrays."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from operator import call
-from typing import Any, NamedTuple
+from typing import Any
 
+from etlpy.codegen.calls import Call
 from etlpy.codegen.work import LibraryCall, Work
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Layout
-from etlpy.graph.operation import Operation
 from etlpy.memory.addresses import Array, array_at
 
 # A loop meets the same few addresses again, and making an array takes as long as a small call.
 _KNOWN_ADDRESSES = 8
-
-
-class Function(NamedTuple):
-    name: str
-    compute: Callable[..., object]
-    """Takes the result, then the operands. An operand may be the result itself."""
-    threads: int = 1
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Call(Operation):
-    """Its operands are in memory before it runs, and it shares its step with nothing."""
-
-    function_for: Callable[[Work], Function]
-    may_fail: bool = False
-    """Whether bad data makes it raise, which it must do before it writes."""
-    has_memo: bool = True
-
-
-def copying(function: Callable[..., Any]) -> Callable[..., None]:
-    """For a function that returns its result."""
-
-    def compute(result: Array, *operands: Array) -> None:
-        result[...] = function(*operands)
-
-    return compute
 
 
 def is_aligned(layout: Layout) -> bool:

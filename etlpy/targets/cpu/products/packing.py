@@ -16,8 +16,8 @@ from etlpy.codegen.value import Value, lesser, where
 from etlpy.graph.dtypes import FLOAT32, INT32, UINT32, DType
 from etlpy.graph.layout import CPU, Layout
 from etlpy.targets.cpu import host
-from etlpy.targets.cpu.counting import combs, runs
-from etlpy.targets.cpu.matrices import Matrix, Track
+from etlpy.targets.cpu.products.counting import combs, runs
+from etlpy.targets.cpu.products.matrices import Matrix, Track
 from etlpy.targets.cpu.stepping import access_along
 
 # Vectors run on from one row of an image into the next, if the rows are shorter than this.

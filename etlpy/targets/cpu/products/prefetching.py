@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple
 from etlpy.codegen.kernel import Number, ceil_divide
 from etlpy.codegen.value import Value, lesser
 from etlpy.graph.layout import CACHE_LINE_BYTES
-from etlpy.targets.cpu.matrices import Track
+from etlpy.targets.cpu.products.matrices import Track
 
 
 class Lookahead(NamedTuple, Generic[Number]):

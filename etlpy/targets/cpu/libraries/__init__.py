@@ -1,0 +1,1 @@
+"""What NumPy and SciPy compute on the host, each as a step of its own."""
