@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import reduce
 from operator import or_
 
@@ -115,6 +115,15 @@ class Emitter(ABC):
             index = counter.value
             yield index
             counter.value = index + step
+
+    @contextmanager
+    def loops(
+        self, stops: Sequence[Value], starts: Sequence[Operand] = (), steps: Sequence[int] = ()
+    ) -> Iterator[list[Value]]:
+        """A nest of loops, the outermost first. By default each starts at 0 and steps by 1."""
+        ranges = zip(starts or [0] * len(stops), stops, steps or [1] * len(stops), strict=True)
+        with ExitStack() as nest:
+            yield [nest.enter_context(self.loop(*each)) for each in ranges]
 
     @abstractmethod
     def tasks(self) -> AbstractContextManager[Value]:

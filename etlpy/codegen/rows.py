@@ -10,7 +10,7 @@ from etlpy.codegen.access import Access
 from etlpy.codegen.accumulator import is_compensated
 from etlpy.codegen.mapping import Mapping, widest_element
 from etlpy.codegen.sweeps import BLOCK_STEPS, Design, Stage, StageSizes
-from etlpy.codegen.work import Sweep, Work, merge_axes
+from etlpy.codegen.work import Sweep, Work, merge_axes, side_by_side
 from etlpy.graph.dtypes import INT64
 from etlpy.graph.layout import RAMP, Layout, Shape
 
@@ -129,35 +129,25 @@ def _at_least_one_axis(layouts: Sequence[Layout]) -> list[Layout]:
 
 
 def _arranged(sweep: Sweep, rank: int, outer: Iterator[Layout]) -> Sweep:
+    """It takes from `outer` each of its layouts over the merged loops that number the rows."""
     layouts, limit = _layouts(sweep), sweep.limit
     order = [axis for axis in _leader(layouts).axis_order if axis >= rank]
     is_chunk = any(limit.strides)
     if is_chunk:
         order.sort(key=lambda axis: axis != rank)
     inner = _at_least_one_axis(merge_axes(layouts, order))
-    limit, *operands = (
-        replace(row, shape=rows.shape + row.shape, strides=rows.strides + row.strides)
-        for row, rows in zip(inner, outer, strict=False)
-    )
+    limit, *operands = (side_by_side(rows, row) for row, rows in zip(inner, outer, strict=False))
     # The limit counts steps of the first loop, into which later axes may have merged.
     scale = inner[0].shape[0] // sweep.limit.shape[rank] if is_chunk else 0
     offset = limit.offset * scale if is_chunk else inner[0].shape[0]
     limit = replace(limit, offset=offset, strides=tuple(scale * each for each in limit.strides))
     split = len(sweep.outputs)
-    *_, before, last = 0, *inner[0].shape
-    limited = 0
-    if (
-        1 < last < _SHORT_LOOP
-        and before >= 4 * last
-        and not any(f.is_ordered for f in sweep.foldings)
-    ):
+    row, limited = inner[0].shape, 0
+    ends_short = len(row) > 1 and 1 < row[-1] < _SHORT_LOOP and row[-2] >= 4 * row[-1]
+    if ends_short and not any(each.is_ordered for each in sweep.foldings):
         # Strided vectors along the longer loop are better than vectors that are mostly empty.
         swapped = [*range(len(limit.shape) - 2), -1, -2]
         limit, *operands = (each.permuted(swapped) for each in (limit, *operands))
-        limited = int(len(inner[0].shape) == 2)
-    return sweep._replace(
-        outputs=tuple(operands[:split]),
-        inputs=tuple(operands[split:]),
-        limit=limit,
-        limited=limited,
-    )
+        limited = int(len(row) == 2)
+    outputs, inputs = tuple(operands[:split]), tuple(operands[split:])
+    return sweep._replace(outputs=outputs, inputs=inputs, limit=limit, limited=limited)

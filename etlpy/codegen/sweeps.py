@@ -100,11 +100,10 @@ class _Walker:
     def walk(self) -> None:
         code, (*leading, length) = self.code, extents_of_row(self.stage, self.sizes, self.row)
         width = 1 if self.design.across else self.stage.lanes
-        with ExitStack() as loops:
-            position = [loops.enter_context(code.loop(0, extent)) for extent in leading]
+        with code.loops(leading) as position, ExitStack() as blocks:
             start, stop = code.constant(0), length
             if self.stage.in_blocks:
-                start = loops.enter_context(code.loop(0, length, BLOCK_STEPS * width))
+                start = blocks.enter_context(code.loop(0, length, BLOCK_STEPS * width))
                 stop = lesser(start + BLOCK_STEPS * width, length)
             index = Variable(start)
             with code.repeat(lambda: index.value + width <= stop):

@@ -7,7 +7,6 @@ once. Padding is a mask on the loads, and takes no memory.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import product
 from operator import mul
@@ -101,8 +100,8 @@ def _fold(
     columns = range(0, design.vectors * design.lanes, design.lanes)
     identity = code.constant(operation.identity(dtype), dtype, design.lanes)
     totals = {cell: Variable(identity) for cell in product(range(design.rows), columns)}
-    with ExitStack() as loops:
-        position = corner + [loops.enter_context(code.loop(0, extent)) for extent in sizes.rolled]
+    with code.loops(sizes.rolled) as rolled:
+        position = corner + rolled
         sources = zip(design.sources, sizes.sources, bases, design.signature, strict=False)
         readers = [_Reader(*each, operation, position, design.lanes) for each in sources]
         points = [(*cell, *tap) for cell in totals for tap in product(*map(range, design.window))]
@@ -191,6 +190,6 @@ class _Reader:
             moves = (lanes.bits * step + shifts[number]).view(dtype)
             lanes, limit = self._starts[number].astype(dtype) + moves, self.sizes[number].extent
         # Of a truth value that all lanes share, LLVM would make a branch around each load.
-        return lanes < (where(all_pass(list(tests.values())), limit, 0) if tests else limit).astype(
-            dtype
-        )
+        if tests:
+            limit = where(all_pass(list(tests.values())), limit, 0)
+        return lanes < limit.astype(dtype)

@@ -162,6 +162,13 @@ def merge_axes(layouts: Sequence[Layout], axes: Sequence[int]) -> list[Layout]:
     ]
 
 
+def side_by_side(*parts: Layout) -> Layout:
+    """One operand over the loops of each part in turn."""
+    shape = tuple(extent for part in parts for extent in part.shape)
+    strides = tuple(stride for part in parts for stride in part.strides)
+    return replace(parts[0], shape=shape, strides=strides)
+
+
 def in_memory_order(work: Work) -> list[Layout]:
     """The operands of an element-wise pass over the fewest loops, in its first output's order."""
     layouts, output = work.operands, work.outputs[0]

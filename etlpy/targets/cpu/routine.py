@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
@@ -58,18 +57,6 @@ def bounds(tiling: Tiling[Value], task: Value) -> tuple[list[Value], list[Value]
     return starts, [lesser(start + extent, end) for start, extent, end in limits]
 
 
-@contextmanager
-def leading_position(
-    code: CpuEmitter, starts: list[Value], stops: list[Value]
-) -> Iterator[list[Value]]:
-    """Loop over all but the last axis of a box."""
-    with ExitStack() as loops:
-        yield [
-            loops.enter_context(code.loop(*each))
-            for each in zip(starts[:-1], stops[:-1], strict=True)
-        ]
-
-
 @dataclass(frozen=True)
 class CpuRoutine:
     summary: str
@@ -77,6 +64,13 @@ class CpuRoutine:
     tasks: int
     threads: int
     nanoseconds: float
+
+    @classmethod
+    def tiled(
+        cls, summary: str, kernel: Kernel, tiling: Tiling[int], threads: int, nanoseconds: float
+    ) -> CpuRoutine:
+        tasks = prod(tiling.counts)
+        return cls(summary, kernel, tasks, min(threads, tasks), nanoseconds)
 
     def source(self) -> str:
         return str(CpuEmitter.of(self.kernel.template, host.processor()).function)

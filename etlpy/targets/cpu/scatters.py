@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from math import prod
-
 from etlpy.codegen import scattering
 from etlpy.codegen.access import Access
 from etlpy.codegen.kernel import Kernel, ceil_power_of_two
@@ -19,12 +17,8 @@ _SCAN_NANOSECONDS = 0.01
 
 def lower(work: Work, vectorised: bool) -> CpuRoutine:
     assert work.contraction is not None
-    (result,), (index, values, extent), dtype = (
-        work.outputs,
-        work.contraction.factors,
-        work.contraction.dtype,
-    )
-    (rows, columns), length = work.shape, work.contraction.depth
+    (result,), (index, values, extent) = work.outputs, work.contraction.factors
+    (rows, columns), length, dtype = work.shape, work.contraction.depth, work.contraction.dtype
     widest = host.processor().vector_bytes // dtype.itemsize if vectorised else 1
     lanes = min(widest, ceil_power_of_two(columns))
     nanoseconds = (rows + 2 * length) * (columns / lanes + 2) / 2
@@ -34,11 +28,11 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     )
     accesses = Access.along(result, 1), Access.along(index, 2), Access.along(values, 1)
     design = scattering.Design(*accesses, dtype, lanes, columns % lanes > 0)
-    layouts, tasks = [result, index, values, extent], prod(tiling.counts)
+    layouts = [result, index, values, extent]
     sizes = tiling, tuple(layout.strides for layout in layouts), length
     kernel = Kernel(_emit, design, sizes, layouts)
     summary = f"{length} rows added in order"
-    return CpuRoutine(summary, kernel, tasks, min(thread_count, tasks), nanoseconds)
+    return CpuRoutine.tiled(summary, kernel, tiling, thread_count, nanoseconds)
 
 
 def _emit(

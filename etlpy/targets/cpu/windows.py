@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -79,8 +78,7 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     design, sizes = windows.design(rows, vectors, lanes, partial(access_along, axis=-1))
     kernel = Kernel(_emit, Design(design, bool(order)), Sizes(tiling, sizes, copy), work.operands)
     summary = f"windows of {contraction.depth} into tiles of {rows} x {vectors * lanes}"
-    tasks = prod(tiling.counts)
-    return CpuRoutine(summary, kernel, tasks, min(thread_count, tasks), nanoseconds)
+    return CpuRoutine.tiled(summary, kernel, tiling, thread_count, nanoseconds)
 
 
 def _staging_order(windows: Windows) -> list[int] | None:
@@ -99,17 +97,16 @@ def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[
     if design.staged:
         operands[-1] = _staged(operands[-1], tile.sources[-1].access.stored, *sizes.copy)
     steps = (*[1] * (len(sizes.tile.shape) - 2), tile.rows, tile.vectors * tile.lanes)
-    with code.tasks() as task, ExitStack() as loops:
-        ranges = zip(*bounds(sizes.tiling, task), steps, strict=True)
-        corner = [loops.enter_context(code.loop(*each)) for each in ranges]
-        taps.emit_tile(code, tile, sizes.tile, operands, corner)
+    with code.tasks() as task:
+        starts, stops = bounds(sizes.tiling, task)
+        with code.loops(stops, starts, steps) as corner:
+            taps.emit_tile(code, tile, sizes.tile, operands, corner)
 
 
 def _staged(source: Value, dtype: DType, *copy: tuple[Value, ...]) -> Value:
     code, (shape, source_strides, target_strides) = source.code, copy
     target = code.scratch(_STAGED_BYTES)
-    with ExitStack() as loops:
-        position = [loops.enter_context(code.loop(0, extent)) for extent in shape]
+    with code.loops(shape) as position:
         element = code.load(advanced(source, position, source_strides), 0, dtype)
         code.store(advanced(target, position, target_strides), 0, element)
     return target

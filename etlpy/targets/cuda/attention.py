@@ -11,6 +11,7 @@ from functools import partial, reduce
 from itertools import product
 from math import gcd, inf, prod
 from operator import add
+from typing import NamedTuple
 
 from etlpy.codegen import attention
 from etlpy.codegen.access import Place
@@ -37,6 +38,15 @@ _ENOUGH_BLOCKS = 128
 _UNROLLED = 2
 
 Grid = list[list[Variable]]
+
+
+class _Side(NamedTuple):
+    """Of a box of an input: the loop that it runs along, and where the input ends there."""
+
+    loop: int
+    start: Value
+    length: int
+    end: Value
 
 
 def lower(work: Work) -> CudaRoutine:
@@ -100,11 +110,10 @@ class _Tile(attention.Queries):
     def _scores(self, top: Value) -> list[list[Value]]:
         code, scale, scores = self._code, self._scale(), self._zeros(len(self._keys), 1)
         with code.loop(0, self._sizes.extents[FEATURE], _SLICE) as feature:
-            zero, extents = code.constant(0), self._sizes.extents
-            queries = self._read(
-                0, (QUERY, zero, self._count, self._height), (FEATURE, feature, _SLICE)
-            )
-            keys = self._read(1, (KEY, top, extents[KEY], _KEYS), (FEATURE, feature, _SLICE))
+            features = self._side(FEATURE, feature, _SLICE)
+            own = _Side(QUERY, code.constant(0), self._height, self._count)
+            queries = self._read(0, own, features)
+            keys = self._read(1, self._side(KEY, top, _KEYS), features)
             code.barrier()
             for row, column, vector in queries:
                 self._left.store(row * _PITCH + column, vector * scale)
@@ -115,10 +124,9 @@ class _Tile(attention.Queries):
                 lefts = [self._left.load(each * _PITCH + step, _LANES) for each in self._queries]
                 for number, key in enumerate(self._keys):
                     right = self._right.load(key * _PITCH + step, _LANES)
-                    for lane, (left, sums) in product(
-                        range(_LANES), zip(lefts, scores, strict=True)
-                    ):
-                        _add_product(sums[number], left.lane(lane), right.lane(lane))
+                    for lane in range(_LANES):
+                        for left, sums in zip(lefts, scores, strict=True):
+                            _add_product(sums[number], left.lane(lane), right.lane(lane))
         return [self._masked(*row, top) for row in zip(scores, self._queries, strict=True)]
 
     def _masked(self, sums: Sequence[Variable], query: Value, top: Value) -> list[Value]:
@@ -152,8 +160,8 @@ class _Tile(attention.Queries):
         self, weights: list[list[Value]], top: Value, channel: Value, results: Grid
     ) -> None:
         """One slice of the keys."""
-        code, keys = self._code, self._sizes.extents[KEY]
-        values = self._read(2, (KEY, top, keys, _SLICE), (CHANNEL, channel, self._width))
+        code, channels = self._code, self._side(CHANNEL, channel, self._width)
+        values = self._read(2, self._side(KEY, top, _SLICE), channels)
         code.barrier()
         for query, own in zip(self._queries, weights, strict=True):
             for key, weight in zip(self._keys, own, strict=False):
@@ -186,20 +194,13 @@ class _Tile(attention.Queries):
                     total = self._left.load(row * _PITCH + column, lanes)
                     self._write(self._first + row, place, total)
 
-    def _read(
-        self, number: int, rows: tuple[int, Value, Value, int], columns: tuple[int, Value, int]
-    ) -> list[tuple[Value, Value, Value]]:
-        """This thread's vectors of a box of an input, each after its row and column in the box.
+    def _side(self, loop: int, start: Value, length: int) -> _Side:
+        return _Side(loop, start, length, self._sizes.extents[loop])
 
-        Each side is a loop, where the box starts along it, for rows where the input ends, and the
-        extent of the box. Beyond the input there are zeros.
-        """
-        (down, top, bottom, height), (along, left, width) = rows, columns
-        lanes, strides, right = (
-            self._design.lanes,
-            self._strides[number],
-            self._sizes.extents[along],
-        )
+    def _read(self, number: int, rows: _Side, columns: _Side) -> list[tuple[Value, Value, Value]]:
+        """This thread's vectors of a box, each after its row and column. Zeros pad the input."""
+        (down, top, height, bottom), (along, left, width, right) = rows, columns
+        lanes, strides = self._design.lanes, self._strides[number]
         vectors = []
         for first in range(0, height * width, BLOCK_THREADS * lanes):
             at = self._thread * lanes + first
@@ -208,9 +209,8 @@ class _Tile(attention.Queries):
             place = Place(line, lesser(left + column, right - lanes), strides[along])
             vector = self._design.inputs[number].load(place, lanes).astype(self._design.dtype)
             is_inside = (top + row < bottom) & (left + column < right)
-            vectors.append(
-                (row, column, where(is_inside, vector.astype(self._dtype).splat(lanes), 0))
-            )
+            vector = where(is_inside, vector.astype(self._dtype).splat(lanes), 0)
+            vectors.append((row, column, vector))
         return vectors
 
     def _steps(self) -> Iterator[Value]:

@@ -68,27 +68,29 @@ def lower(work: Work) -> CudaRoutine:
     (*batch, rows, columns), depth = layouts[0].shape, work.contraction.depth
     widest = min(FULL_ALIGNMENT // arithmetic(dtype).itemsize, _MOST_LANES)
     height, lanes, step = _tile_height(rows, right), gcd(columns, widest), gcd(depth, widest)
-    stage = None
+    staged = None
     if len(batch) == 1 and _gains_from_staging(rows, right, lanes == widest, step == widest):
         tile = even_share(rows, _STAGED_ROWS), lanes if lanes > 1 or columns == 1 else widest
         tasks = prod(map(ceil_divide, (rows, columns), tile))
-        if stage := staging.staged(layouts, work.slots, len(work.outputs), tasks):
+        if staged := staging.staged(layouts, work.slots, len(work.outputs), tasks):
             height, lanes = tile
     tiles = (*batch, ceil_divide(rows, height), ceil_divide(columns, lanes))
-    stage = stage or staging.unstaged(prod(tiles))
+    staged = staged or staging.unstaged(prod(tiles))
     design = Design(
         Mapping.of(work, [access_along(layout, -1, lanes) for layout in mapped]),
         dtype,
-        *(_factor(left, -2, -1, height, step), _factor(right, -1, -2, lanes, step), step),
+        _factor(left, -2, -1, height, step),
+        _factor(right, -1, -2, lanes, step),
+        step,
         depth if depth <= thresholds.UNROLLED_DEPTH else None,
         columns % lanes > 0,
         prod(tiles) < NARROW_INDICES,
-        stage.buffers,
+        staged.buffers,
     )
     strides = tuple(layout.strides for layout in layouts)
-    sizes = Sizes(stage.sizes, extents(tiles), rows, columns, depth, strides)
+    sizes = Sizes(staged.sizes, extents(tiles), rows, columns, depth, strides)
     summary = f"a tile of {height} x {lanes} for each thread"
-    return CudaRoutine(summary, Kernel(_emit, design, sizes, layouts), stage.threads)
+    return CudaRoutine(summary, Kernel(_emit, design, sizes, layouts), staged.threads)
 
 
 def _tile_height(rows: int, right: Layout) -> int:

@@ -27,21 +27,18 @@ class Sizes(NamedTuple, Generic[Number]):
 
 def lower(work: Work) -> CudaRoutine:
     assert work.contraction is not None
-    (result,), (index, values, extent), (rows, columns) = (
-        work.outputs,
-        work.contraction.factors,
-        work.shape,
-    )
+    (result,), (index, values, extent) = work.outputs, work.contraction.factors
+    rows, columns = work.shape
     lanes = gcd(columns, lanes_of([result, values]))
     across = columns // lanes
     rows_each = ceil_divide(rows * across, _THREADS)
     design = scattering.Design(
-        *(
-            access_along(result, 1, lanes),
-            access_along(index, 2, 1),
-            access_along(values, 1, lanes),
-        ),
-        *(work.contraction.dtype, lanes, False),
+        access_along(result, 1, lanes),
+        access_along(index, 2, 1),
+        access_along(values, 1, lanes),
+        work.contraction.dtype,
+        lanes,
+        ragged=False,
     )
     layouts, length = [result, index, values, extent], work.contraction.depth
     sizes = Sizes(rows, rows_each, across, tuple(layout.strides for layout in layouts), length)

@@ -70,14 +70,8 @@ def lower(work: Work, layouts: Sequence[Layout]) -> CudaRoutine | None:
     tile_height = side * side // tile_width
     tiles = (*leading, ceil_divide(height, tile_height), ceil_divide(width, tile_width))
     mapping = Mapping.of(work, [access_along(layout, -1, lanes) for layout in layouts])
-    design = Design(
-        mapping,
-        lanes,
-        turned,
-        tile_height,
-        tile_width,
-        height >= tile_height and width >= tile_width,
-    )
+    fits = height >= tile_height and width >= tile_width
+    design = Design(mapping, lanes, turned, tile_height, tile_width, fits)
     sizes = Sizes(extents(tiles), height, width, tuple(layout.strides for layout in layouts))
     summary = f"tiles of {tile_height} x {tile_width} over {layouts[0].shape}"
     kernel = Kernel(_emit, design, sizes, layouts)

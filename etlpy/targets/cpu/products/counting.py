@@ -60,11 +60,8 @@ def combs(shape: Sequence[Value], start: Value, stop: Value) -> Iterator[Run]:
     period = start.constant(1)
     for extent in shape[1:]:
         period *= extent
-    odometer, (whole, rest) = Odometer(shape, start), _divided(stop - start, period)
+    odometer, length = Odometer(shape, start), stop - start
+    whole, rest = length // period, length % period
     with start.code.loop(0, lesser(period, stop - start)) as done:
         yield Run(done, odometer.position, whole + (done < rest).astype(done.dtype), period)
         odometer.advance(1)
-
-
-def _divided(dividend: Value, divisor: Value) -> tuple[Value, Value]:
-    return dividend // divisor, dividend % divisor

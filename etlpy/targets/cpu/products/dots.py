@@ -67,9 +67,8 @@ def lower(work: Work, matrices: Matrices) -> CpuRoutine:
     tracks = matrices.left.tracks[0], matrices.right.tracks[0]
     sizes = Sizes(tiling, strides, tracks, contraction.depth)
     kernel = Kernel(_emit, design, sizes, [*work.outputs, *work.inputs, *contraction.factors])
-    tasks = prod(tiling.counts)
     summary = f"dot products, {columns} at a time"
-    return CpuRoutine(summary, kernel, tasks, min(thread_count, tasks), nanoseconds)
+    return CpuRoutine.tiled(summary, kernel, tiling, thread_count, nanoseconds)
 
 
 def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[Value]) -> None:

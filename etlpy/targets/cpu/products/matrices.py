@@ -13,7 +13,7 @@ from typing import Generic, NamedTuple
 
 from etlpy.codegen.contraction import Contraction
 from etlpy.codegen.kernel import Number
-from etlpy.codegen.work import Work, merge_axes
+from etlpy.codegen.work import Work, merge_axes, side_by_side
 from etlpy.graph.layout import Layout, Shape
 
 _TILE_COLUMNS = 64
@@ -95,10 +95,14 @@ class Matrices:
             return Matrix(lines[number][0].shape, depths[0].shape, tuple(tracks))
 
         return cls(
-            *(contraction, batches[0].shape, by_columns[0].shape),
-            *(matrix(left, batches[split:end]), matrix(right, batches[end:])),
-            [_joined(*parts) for parts in zip(batches, by_rows, by_columns, strict=False)],
-            *(swapped, order[-1:] != single[-1:]),
+            contraction,
+            batches[0].shape,
+            by_columns[0].shape,
+            matrix(left, batches[split:end]),
+            matrix(right, batches[end:]),
+            [side_by_side(*parts) for parts in zip(batches, by_rows, by_columns, strict=False)],
+            swapped,
+            is_across_batch=order[-1:] != single[-1:],
         )
 
     @property
@@ -125,8 +129,3 @@ def _merged(layouts: Sequence[Layout], axes: Sequence[int]) -> list[Layout]:
     if merged[0].shape and merged[0].size:
         return merged
     return [replace(each, shape=(each.size,), strides=(0,)) for each in merged]
-
-
-def _joined(*parts: Layout) -> Layout:
-    shape, strides = sum((each.shape for each in parts), ()), sum((e.strides for e in parts), ())
-    return replace(parts[0], shape=shape, strides=strides)

@@ -7,7 +7,7 @@ read in vectors along its rows: where it lies too, or from a panel that is packe
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from typing import Generic, NamedTuple
@@ -112,8 +112,7 @@ def lower(work: Work, matrices: Matrices, vectorised: bool) -> CpuRoutine:
     )
     kernel = Kernel(_emit, design, sizes, [*work.outputs, *work.inputs, *contraction.factors])
     summary = f"tiles of {rows} x {width} in registers" + ", from packed panels" * blocks.packed
-    tasks = prod(blocks.tiling.counts)
-    return CpuRoutine(summary, kernel, tasks, min(thread_count, tasks), nanoseconds)
+    return CpuRoutine.tiled(summary, kernel, blocks.tiling, thread_count, nanoseconds)
 
 
 def _with_unpadded_run(left: Matrix[int], dtype: DType) -> Matrix[int]:
@@ -233,7 +232,9 @@ class _Box:
             return []
         # The tracks of a transposed factor have its lines and its depth the other way round.
         is_transposed = self.design.packing and self.design.packing.transposes
-        (across,), (down,) = memory[3:][:: -1 if is_transposed else 1]
+        (across,), (down,) = memory.lines, memory.depth
+        if is_transposed:
+            across, down = down, across
         block = advanced(self.right[0], corner, (across, down))
         return [
             strip_start(self.sizes.lookahead, block, tile_number * count + n) for n in range(count)
@@ -299,7 +300,7 @@ class _Box:
         if len(sizes.columns) == 1 and design.epilogue.program.cost <= _UNROLLED_EPILOGUE_COST:
             counts = _counts(design, columns)
             for offset, (position, vectors) in enumerate(zip(positions, sums, strict=True)):
-                with code.when(remaining > offset) if offset else nullcontext():
+                with code.when(remaining > offset if offset else None):
                     for number, (total, count) in enumerate(zip(vectors, counts, strict=True)):
                         with code.when(count > 0 if number and count is not None else None):
                             self._store(

@@ -17,12 +17,12 @@ from etlpy.codegen.work import Work
 from etlpy.graph.layout import Layout
 from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
-from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, leading_position, tile
+from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, tile
 from etlpy.targets.cpu.rows.stashing import with_stashes
 from etlpy.targets.cpu.stepping import access_along
 
 # Rows up to this long are transposed in registers, so that vectors can run across them.
-SHORT_ROW = 12
+_SHORT_ROW = 12
 # Below this cost a sweep waits for its accumulator, unless it has four.
 _CHEAP_SWEEP = 8
 
@@ -50,8 +50,10 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     across = native > 1 and (rows.lies_across or length > 0)
 
     def lanes_for(extent: int) -> int:
-        if native == 1 or length or (rows.is_ordered and not across):
-            return native if length else 1
+        if length:
+            return native
+        if native == 1 or (rows.is_ordered and not across):
+            return 1
         most = 4 if cost < _CHEAP_SWEEP else 2
         unroll = next(
             n for n in (most, 2, 1) if n == 1 or extent >= (1 if across else 8) * n * native
@@ -59,12 +61,9 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
         return min(unroll * native, ceil_power_of_two(extent))
 
     def access(layout: Layout, axis: int, lanes: int) -> Access:
-        is_transposed = _has_packed_rows(layout, length)
-        return (
-            Access(Pattern.CONTIGUOUS, layout.dtype)
-            if is_transposed
-            else access_along(layout, axis)
-        )
+        if _has_packed_rows(layout, length):
+            return Access(Pattern.CONTIGUOUS, layout.dtype)
+        return access_along(layout, axis)
 
     inner = with_stashes(rows.design(across, lanes_for, access), rows, work.slots)
     step = inner.stages[0].lanes if across else 1
@@ -80,12 +79,11 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     nanoseconds = _estimate(rows, min(native, max(stage.lanes for stage in inner.stages)))
     thread_count = threads.threads_for(nanoseconds, work.parallel)
     tiling = tile(rows.shape, (*[1] * (len(rows.shape) - 1), step), thread_count, nanoseconds)
-    tasks = prod(tiling.counts)
     lengths = " and ".join(str(prod(rows.row_shape(sweep))) for sweep in rows.sweeps)
     direction = "across" if across else "along"
     summary = f"{prod(rows.shape)} rows in sweeps of {lengths}, with vectors {direction} them"
     kernel = Kernel(_emit, design, Sizes(tiling, rows.sizes), operands)
-    return CpuRoutine(summary, kernel, tasks, min(thread_count, tasks), nanoseconds)
+    return CpuRoutine.tiled(summary, kernel, tiling, thread_count, nanoseconds)
 
 
 def _short_length(rows: Rows, lanes: int) -> int:
@@ -93,7 +91,7 @@ def _short_length(rows: Rows, lanes: int) -> int:
     length = max(prod(rows.row_shape(sweep)) for sweep in rows.sweeps)
     many = lanes > 1 and rows.may_go_across and rows.shape[-1] >= lanes
     flat = all(rows.row_shape(sweep) in ((1,), (length,)) for sweep in rows.sweeps)
-    if many and flat and 1 < length <= SHORT_ROW:
+    if many and flat and 1 < length <= _SHORT_ROW:
         return length * any(_has_packed_rows(layout, length) for layout in rows.operands)
     return 0
 
@@ -119,7 +117,7 @@ def _emit(code: CpuEmitter, design: Design, sizes: Sizes[Value], operands: list[
     with code.tasks() as task:
         starts, stops = bounds(sizes.tiling, task)
         with (
-            leading_position(code, starts, stops) as leading,
+            code.loops(stops[:-1], starts[:-1]) as leading,
             code.loop(starts[-1], stops[-1], step) as index,
         ):
             count = lesser(stops[-1] - index, step) if design.ragged else None
@@ -179,9 +177,8 @@ class _Transposed:
     def stand_in(self, row: list[Value]) -> tuple[Value, tuple[Value, ...]]:
         """The base and strides that find the copy at the position of its first row."""
         strides = [0] * (len(row) - 1) + [self._dtype.itemsize, self._column_bytes]
-        return self._memory - row[-1] * self._dtype.itemsize, tuple(
-            map(self._code.constant, strides)
-        )
+        base = self._memory - row[-1] * self._dtype.itemsize
+        return base, tuple(map(self._code.constant, strides))
 
     def load(self) -> None:
         vectors = [

@@ -7,22 +7,31 @@ sweeps find its elements in registers, and the compiler reuses what was computed
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 from etlpy.codegen import sweeps
 from etlpy.codegen.access import Place
 from etlpy.codegen.accumulator import Accumulator
 from etlpy.codegen.emitter import Variable
+from etlpy.codegen.kernel import Number
 from etlpy.codegen.program import Folding
-from etlpy.codegen.sweeps import Stage, StageSizes, extents_of_row, fold_results, places_in_row
+from etlpy.codegen.sweeps import (
+    Stage,
+    StageSizes,
+    extents_of_row,
+    fold_results,
+    places_in_row,
+    stage_operands,
+)
 from etlpy.codegen.value import Value, lesser, vector, where
 from etlpy.graph.dtypes import INT64, UINT32, DType
 from etlpy.targets.cuda import staging
 from etlpy.targets.cuda.emitter import WARP_THREADS, CudaEmitter
+from etlpy.targets.cuda.indexing import Extent, locate
 from etlpy.targets.cuda.shared import Shared
 
 
@@ -43,14 +52,42 @@ class Design(NamedTuple):
     """Those that a team spans."""
     breadth: int
     """The teams whose members alternate in a block, when neighbouring threads go across rows."""
+    most_threads: int | None
     batches: tuple[Batch, ...]
     narrow: bool
     """Whether 32 bits can count the rows, and the elements of each."""
     buffers: tuple[staging.Buffer, ...]
 
 
+class Sizes(NamedTuple, Generic[Number]):
+    team_count: Number
+    teams: tuple[Extent[Number], ...]
+    tasks: staging.Sizes[Number]
+    stages: tuple[StageSizes[Number], ...]
+
+
+def emit(code: CudaEmitter, design: Design, sizes: Sizes[Value], operands: list[Value]) -> None:
+    rows, team, breadth = design.rows, design.team, design.breadth
+    code.cluster, code.most_threads = design.blocks, design.most_threads
+    with staging.tasks(code, design.buffers, sizes.tasks, operands) as (task, operands):
+        number, place, is_needed = task >> team.bit_length() - 1, task & team - 1, None
+        if rows.across and team > 1:
+            number = code.block() * breadth + code.thread() % breadth
+            place = code.thread() // breadth
+            number, is_needed = lesser(number, sizes.team_count - 1), number < sizes.team_count
+        *leading, last = locate(number, sizes.teams, design.narrow)
+        row = [*leading, last * rows.stages[0].lanes if rows.across else last]
+        member = _Member(code, design, row, place, is_needed)
+        bases = stage_operands(rows, operands)
+        for sweep in zip(rows.stages, design.batches, sizes.stages, bases, strict=True):
+            member.sweep(*sweep)
+        if design.blocks > 1:
+            # A block must not end while another may still read its memory.
+            code.cluster_barrier(publishes=False)
+
+
 @dataclass
-class Member:
+class _Member:
     """One thread of the team that has `row`."""
 
     code: CudaEmitter
@@ -104,13 +141,13 @@ class Member:
         self, batch: Batch, shape: Sequence[Value], step: int
     ) -> Iterator[tuple[list[Value], Value, Value]]:
         code, (*extents, length) = self.code, shape
-        with ExitStack() as loops:
-            leading = [loops.enter_context(code.loop(0, extent)) for extent in extents]
+        with code.loops(extents) as leading:
             length = length.astype(UINT32 if self.design.narrow else INT64)
-            start = length.constant(0)
-            if not batch.is_all:
-                start = loops.enter_context(code.loop(0, length, batch.steps * step))
-            yield leading, start, length
+            if batch.is_all:
+                yield leading, length.constant(0), length
+            else:
+                with code.loop(0, length, batch.steps * step) as start:
+                    yield leading, start, length
 
     def _inputs(
         self, stage: Stage, batch: Batch, step: int, places: Sequence[Place]
@@ -186,7 +223,7 @@ class Member:
 class _Scan:
     """Running results along a row that up to a block shares."""
 
-    def __init__(self, member: Member, folding: Folding) -> None:
+    def __init__(self, member: _Member, folding: Folding) -> None:
         self._member, self._folding = member, folding
         (dtype,) = folding.state_dtypes
         self._identity = member.code.constant(folding.fold.identity(dtype)[0], dtype)
