@@ -9,7 +9,7 @@ from typing import Any
 from etlpy.arrays.assignment import prepare
 from etlpy.arrays.building import shared
 from etlpy.evaluator.context import current_settings
-from etlpy.evaluator.execution import plan_assignment
+from etlpy.evaluator.overlaps import plan_assignment
 from etlpy.evaluator.plan import plan_for, result_node
 from etlpy.evaluator.schedule import Step
 from etlpy.graph.layout import CPU

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from types import ModuleType
 
 from etlpy import thresholds
 from etlpy.codegen.work import Routine, Work
@@ -107,6 +108,10 @@ def _own(
     )
 
 
+def _cudnn_composite(module: ModuleType) -> Candidate:
+    return Candidate(Impl.CUDNN, obstacle=module.obstacle, bind=module.bind, takes_composites=True)
+
+
 _MAPS = _own(cuda_maps.lower, cpu_maps.lower, fuses=True, std_fuses=True)
 _ROWS = _own(cuda_rows.lower, cpu_rows.lower, fuses=True, std_fuses=True)
 _CUDA_BIAS, *_CPU_BIASES = _own(cuda_maps.lower, cpu_maps.lower, fuses=True)
@@ -160,15 +165,7 @@ FAMILIES: dict[str, tuple[Candidate, ...]] = {
     ),
     "transpose": _MAPS,
     "sum": _ROWS,
-    "softmax": (
-        *_ROWS,
-        Candidate(
-            Impl.CUDNN,
-            obstacle=cudnn_softmax.obstacle,
-            bind=cudnn_softmax.bind,
-            takes_composites=True,
-        ),
-    ),
+    "softmax": (*_ROWS, _cudnn_composite(cudnn_softmax)),
     "gemm": _PRODUCTS,
     "dot": _PRODUCTS,
     "outer": _PRODUCTS,
@@ -177,12 +174,7 @@ FAMILIES: dict[str, tuple[Candidate, ...]] = {
     "conv4": _CONVOLUTIONS,
     "pool": (
         *_own(cuda_windows.lower, cpu_windows.lower, fuses=True),
-        Candidate(
-            Impl.CUDNN,
-            obstacle=cudnn_pooling.obstacle,
-            bind=cudnn_pooling.bind,
-            takes_composites=True,
-        ),
+        _cudnn_composite(cudnn_pooling),
     ),
     "embedding": _own(cuda_scatters.lower, cpu_scatters.lower, fuses=False),
     "scatter": (

@@ -69,14 +69,11 @@ class Plan:
 def _chained(
     steps: Sequence[Step], runners: Sequence[Runner], temporaries: Sequence[Node], targets: range
 ) -> Runner:
+    # Slots number the leaves first, but the arguments start with the destinations.
+    places = {slot: place for place, slot in enumerate((*targets, *range(targets.start)))}
+
     def pick(step: Step) -> list[int]:
-        """Slots number the leaves first, but the arguments start with the destinations."""
-        return [
-            slot + len(targets)
-            if slot < targets.start
-            else slot - targets.start * (slot in targets)
-            for slot in (*step.writes, *step.reads)
-        ]
+        return [places.get(slot, slot) for slot in (*step.writes, *step.reads)]
 
     calls = [(runner, itemgetter(*pick(step))) for runner, step in zip(runners, steps, strict=True)]
     if len(steps) == 1 and not temporaries:

@@ -13,8 +13,9 @@ from etlpy.counters import open_counters
 from etlpy.driver import gpu
 from etlpy.driver.graphs import Graph
 from etlpy.evaluator.context import changed, recorded
-from etlpy.evaluator.execution import Assignment, execute
+from etlpy.evaluator.execution import execute
 from etlpy.evaluator.impl import Impl
+from etlpy.evaluator.running import Assignment
 from etlpy.graph.layout import CUDA
 from etlpy.memory.history import record_write
 from etlpy.memory.leaves import Draw, Leaf, View, redrawn
