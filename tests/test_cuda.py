@@ -139,6 +139,12 @@ def test_every_operation_and_cast_assembles(dtype):
 
 
 @needs_extra
+def test_column_sums_of_many_dtypes_fit_in_shared_memory():
+    dtypes = "complex128", "complex64", "float64", "int64", "uint64", "float32"
+    assert ".shared" in assembled_ptx(*(etl.zeros((700, 32), each).sum(0) for each in dtypes))
+
+
+@needs_extra
 @pytest.mark.parametrize("dtype", INEXACT)
 def test_threads_move_sixteen_bytes_at_a_time(dtype):
     x, b = etl.zeros((8, 16, 28, 28), dtype), etl.zeros(16, dtype)

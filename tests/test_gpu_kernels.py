@@ -37,6 +37,12 @@ def test_teams_share_columns(shape, dtype, gpu, rng):
     assert_same(tensor, x - x.max(-2, keepdims=True))
 
 
+def test_one_team_sums_columns_of_several_dtypes(gpu):
+    arrays = [sample((300, 5), dtype) for dtype in ("float64", "complex64", "int64", "float32")]
+    for total, x in zip(etl.eval(*(on_gpu(x).sum(0) for x in arrays)), arrays, strict=True):
+        assert_same(total, x.sum(0))
+
+
 @pytest.mark.parametrize("shape", [(1, 3), (1001, 3), (131, 10), (517, 31)])
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float64"])
 def test_short_rows_write_their_own_bytes_only(shape, dtype, gpu, rng):

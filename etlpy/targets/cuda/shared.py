@@ -16,8 +16,17 @@ class Shared:
 
     def __init__(self, code: CudaEmitter, dtype: DType, count: int) -> None:
         self._code, self._dtype = code, dtype
-        self._stored = Access(Pattern.CONTIGUOUS, dtype).stored
         self._base = code.shared(count * dtype.itemsize)
+
+    @property
+    def _stored(self) -> DType:
+        return Access(Pattern.CONTIGUOUS, self._dtype).stored
+
+    def view(self, dtype: DType) -> Shared:
+        """The same memory, with elements of another dtype of their size."""
+        other = copy(self)
+        other._dtype = dtype
+        return other
 
     def load(self, index: Value, lanes: int = 1) -> Value:
         offset, alignment = self._locate(index, lanes)

@@ -28,7 +28,7 @@ from etlpy.codegen.sweeps import (
     stage_operands,
 )
 from etlpy.codegen.value import Value, lesser, vector, where
-from etlpy.graph.dtypes import INT64, UINT32, DType
+from etlpy.graph.dtypes import INT64, UINT32
 from etlpy.targets.cuda import staging
 from etlpy.targets.cuda.emitter import WARP_THREADS, CudaEmitter
 from etlpy.targets.cuda.indexing import Extent, locate
@@ -98,7 +98,8 @@ class _Member:
     """A spare team repeats another's work, so that it meets every barrier, and writes nothing."""
     _totals: list[Value] = field(default_factory=list)
     _loaded: dict[tuple[int, int], Value] = field(default_factory=dict)
-    _cells: dict[DType, Shared] = field(default_factory=dict)
+    _cells: dict[int, Shared] = field(default_factory=dict)
+    """By the bytes of an element. One for each dtype could exceed what a block may share."""
 
     def sweep(
         self, stage: Stage, batch: Batch, sizes: StageSizes[Value], bases: Sequence[Value]
@@ -203,13 +204,14 @@ class _Member:
         return [each.value for each in state]
 
     def _from_thread(self, value: Value, other: Value) -> Value:
-        code, design, lanes = self.code, self.design, []
-        if value.dtype not in self._cells:
-            self._cells[value.dtype] = Shared(code, value.dtype, design.team * design.breadth)
+        code, design, size = self.code, self.design, value.dtype.itemsize
+        if size not in self._cells:
+            self._cells[size] = Shared(code, value.dtype, design.team * design.breadth)
+        cells, lanes = self._cells[size].view(value.dtype), []
         for lane in range(value.lanes):
-            self._cells[value.dtype].store(code.thread(), value.lane(lane))
+            cells.store(code.thread(), value.lane(lane))
             code.barrier()
-            lanes.append(self._cells[value.dtype].load(other))
+            lanes.append(cells.load(other))
             code.barrier()
         return vector(lanes)
 
