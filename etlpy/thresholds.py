@@ -6,6 +6,8 @@ GRAPH_OPERATIONS = 256
 # Under `fuse`, NumPy computes any result of fewer elements, and an operand is stored past so many
 # operations.
 FUSED_ELEMENTS, DEFERRED_OPERATIONS = 4096, 48
+# A value is stored once so many others wait too, or so many arrays have been made since.
+WAITING_VALUES, AWAITED_ARRAYS = 24, 8
 # Python's time for a call on a stand-in, and for a kernel. A function that does not repay them is
 # left to NumPy next time.
 FUSED_CALL_NANOSECONDS, FUSED_KERNEL_NANOSECONDS = 3000, 10000

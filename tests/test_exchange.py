@@ -200,3 +200,10 @@ def test_bfloat16_is_shared_with_pytorch_on_the_host(torch):
     back = torch.from_dlpack(etl.asarray(theirs))
     assert (back.dtype, back.data_ptr()) == (torch.bfloat16, theirs.data_ptr())
     assert back.tolist() == [[2, 2]] * 3
+
+
+def test_an_expression_has_a_device_moves_and_is_exported(device):
+    doubled = etl.array([1.0, 2.0], device=device) * 2
+    assert doubled.device == device
+    assert (doubled.to("cpu").device, doubled.to("cpu").tolist()) == ("cpu", [2, 4])
+    assert np.from_dlpack(doubled, device="cpu").tolist() == [2, 4]

@@ -2,11 +2,13 @@
 
 import copy
 import pickle
+import weakref
 from collections import OrderedDict, deque, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import pytest
@@ -258,3 +260,44 @@ def test_masks_of_leading_axes_and_of_the_wrong_shape():
     check(tuple(each.numpy() for each in chosen(etl.array(x))), chosen(x))
     with pytest.raises(IndexError):
         etl.fuse(lambda a: a[a[:2, 0, 0] > 3])(x)
+
+
+def test_a_kept_slice_does_not_keep_every_step_alive():
+    def history(a):
+        kept, steps = [], []
+        for _ in range(100):
+            a = np.sort(a)
+            steps.append(weakref.ref(a.thunk.array))
+            kept.append(a[:20] * 2)
+        return kept, sum(step() is not None for step in steps)
+
+    x = np.arange(500.0)
+    kept, alive = etl.fuse(history)(x)
+    check(kept, [x[:20] * 2] * 100)
+    assert alive <= 10
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_sums_of_halves_round_as_numpys(dtype):
+    x = np.ones((3000, 3), dtype)
+    assert etl.fuse(lambda a: (a * a).sum(0))(x).tolist() == x.sum(0).tolist()
+
+
+def test_no_stand_in_stays_in_a_long_history_or_among_many_objects():
+    def step(a, history):
+        history.append(a * 2)
+        cells = np.empty(1, object)
+        cells[0] = a + 1
+        return cells, {n: SimpleNamespace(value=a * n) for n in range(400)}
+
+    history = [None] * 5000
+    cells, table = etl.fuse(step)(np.ones(20), history)
+    values = [history[-1], cells[0], *(each.value for each in table.values())]
+    assert set(map(type, values)) == {np.ndarray}
+
+
+def test_an_error_handler_is_called():
+    calls = []
+    with np.errstate(all="call", call=lambda kind, _: calls.append(kind)):
+        etl.fuse(lambda a: 1 / a)(np.zeros(20))
+    assert calls == ["divide by zero"]

@@ -12,12 +12,15 @@ from numpy.typing import DTypeLike
 
 from etlpy.arrays.foreign import check_labels, labels_of_caller
 from etlpy.arrays.methods import Methods
+from etlpy.driver import gpu
 from etlpy.errors import StaleError
 from etlpy.evaluator.execution import evaluate, evaluate_element
+from etlpy.evaluator.plan import result_node
 from etlpy.graph import printing
 from etlpy.graph.dtypes import DType
-from etlpy.graph.layout import Shape
+from etlpy.graph.layout import CPU, Shape
 from etlpy.graph.node import SCALAR, Node, renumber, scalar_node, walk
+from etlpy.memory import dlpack
 from etlpy.memory.addresses import Array
 from etlpy.memory.history import clock, written_since
 from etlpy.memory.leaves import LABELLED, Element, Leaf, Scalar, Total, labels
@@ -82,6 +85,11 @@ class Expr(Methods):
     @property
     def nbytes(self) -> int:
         return self.size * self.itemsize
+
+    @property
+    def device(self) -> str:
+        """The home of its memory, or of the tensor that `eval` would give: "cpu" or "cuda"."""
+        return result_node(self.node).layout.device
 
     @property
     def kind(self) -> str:
@@ -152,6 +160,12 @@ class Expr(Methods):
     def numpy(self) -> Array:
         """The value as a NumPy array."""
         return self.eval().numpy()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.eval().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.DEVICE_TYPES[self.device], 0 if self.device == CPU else gpu().index or 0
 
     def item(self) -> Any:
         """The only element, as a Python scalar."""

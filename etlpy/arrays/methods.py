@@ -67,6 +67,7 @@ class Methods:
 
     eval: ClassVar[Callable[[Any], Tensor]]
     copy: ClassVar[Callable[..., Tensor]]
+    to: ClassVar[Callable[..., Tensor]]
     operands: tuple[Any, ...]
 
     T: Expr

@@ -11,7 +11,6 @@ from numpy.typing import DTypeLike
 from etlpy.arrays import transfer
 from etlpy.arrays.expression import LIVE, Expr, scalar
 from etlpy.arrays.foreign import host_array, is_on_gpu, view_of
-from etlpy.driver import gpu
 from etlpy.evaluator.context import recorded
 from etlpy.evaluator.execution import evaluate
 from etlpy.evaluator.plan import result_node
@@ -55,12 +54,6 @@ class Tensor(Expr):
         """The home of its memory: "cpu" or "cuda"."""
         return self.node.layout.device
 
-    def to(self, device: str) -> Tensor:
-        """A new tensor with the same elements, whose home is `device`."""
-        if transfer.checked_device(device) == self.device:
-            return self.eval()
-        return Tensor(transfer.copy_of(self.peek(), device))
-
     def fill(self, value: Any) -> None:
         self[...] = value
 
@@ -77,7 +70,7 @@ class Tensor(Expr):
             raise ValueError("A CUDA tensor cannot share its memory with NumPy. Call numpy().")
         return np.array(self.peek() if copy else self.numpy(), dtype, copy=copy)
 
-    def __dlpack__(
+    def __dlpack__(  # type: ignore[override]
         self,
         *,
         stream: int | None = None,
@@ -103,9 +96,6 @@ class Tensor(Expr):
         if self.device == CUDA:
             exchange.order_before(stream)
         return capsule
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.DEVICE_TYPES[self.device], 0 if self.device == CPU else gpu().index or 0
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -187,6 +177,13 @@ def copy(self: Expr, order: str = "C") -> Tensor:
     return result
 
 
+def to(self: Expr, device: str) -> Tensor:
+    """A new tensor with the same elements, whose home is `device`."""
+    if transfer.checked_device(device) == self.device:
+        return self.eval()
+    return Tensor(transfer.copy_of(self.peek(), device))
+
+
 def _operands(self: Expr) -> tuple[Any, ...]:
     """The tensors, scalars and subexpressions that the root was built from."""
 
@@ -229,5 +226,5 @@ def _restored(array: Array, device: str, name: str | None, guard: Guard | None) 
     return Tensor(view)
 
 
-Expr.eval, Expr.copy = eval, copy
+Expr.eval, Expr.copy, Expr.to = eval, copy, to
 Expr.operands = property(_operands)  # type: ignore[assignment]

@@ -54,7 +54,9 @@ class Boundary:
             given = named = copy = self._inside = self._mutable = None  # type: ignore[assignment]
             self._outside.clear()
             if ledger.handles or self._scope:
-                self._recall(within_reach((result, function, arguments, options), module))
+                self._recall(
+                    within_reach((result, function, arguments, options), module, ledger.handles)
+                )
         return result
 
     def _find_aliases(self, reached: list[Any]) -> None:

@@ -15,9 +15,10 @@ from etlpy.arrays.expression import Expr, at_once
 from etlpy.arrays.tensor import Tensor
 from etlpy.fusing.ledger import Handle, Ledger
 from etlpy.fusing.nested import is_flat_call, leaves_of, mapped
-from etlpy.fusing.routing import REDUCTIONS, Function, lazy_form, uncomputed
+from etlpy.fusing.routing import ACCUMULATING, REDUCTIONS, Function, lazy_form, uncomputed
 from etlpy.fusing.thunks import Thunk
-from etlpy.fusing.worth import errors_raise, numpy_nanoseconds
+from etlpy.fusing.worth import errors_are_watched, numpy_nanoseconds
+from etlpy.graph.dtypes import arithmetic
 from etlpy.graph.layout import Shape
 from etlpy.memory.leaves import Total
 
@@ -50,6 +51,9 @@ def function_call(ledger: Ledger, function: Function, arguments: Any, options: A
     arrays = [x.thunk if isinstance(x, Handle) else x for x in leaves if isinstance(x, _ARRAYS)]
     # Unlike its ufuncs, many of NumPy's functions keep the byte order.
     if not all(each.dtype.isnative for each in arrays):
+        return None
+    # NumPy rounds some running totals of 16-bit floats at every step, and etlpy does not.
+    if function in ACCUMULATING and any(each.dtype != arithmetic(each.dtype) for each in arrays):
         return None
     sizes = [prod(each.shape) for each in arrays]
     size = prod(sizes) if function is np.outer else max(sizes, default=0)
@@ -101,8 +105,9 @@ def _broadcast(first: Shape, second: Shape) -> Shape:
 
 def _thunk(ledger: Ledger, function: Function, values: Any, size: int) -> Thunk | None:
     ledger.calls += 1
-    if size < thresholds.FUSED_ELEMENTS or not ledger.is_open or errors_raise():
+    if size < thresholds.FUSED_ELEMENTS or not ledger.is_open or errors_are_watched():
         return None
+    ledger.retire()
     arguments = []
     try:
         for each in values:
@@ -143,6 +148,7 @@ def _computed(ledger: Ledger, thunk: Thunk) -> Handle:
     expression = ledger.prepared(thunk)
     ledger.ran("fused", expression)
     thunk.keep(expression.eval())
+    ledger.produced += 1
     return ledger.handle_type(thunk, ledger)
 
 

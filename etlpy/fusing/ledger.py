@@ -29,7 +29,7 @@ class Handle:
         self.thunk, self.ledger = thunk, ledger
         ledger.handles += 1
         if thunk.array is None:
-            ledger.held[thunk] = None
+            ledger.held[thunk] = ledger.produced
 
     def __del__(self) -> None:
         ledger = self.ledger
@@ -67,8 +67,10 @@ def _is_costly(thunk: Thunk) -> bool:
 class Ledger:
     def __init__(self, handle_type: type[Handle], log: list[str] | None = None) -> None:
         self.is_open = True
-        # The thunks that have a handle and have not run.
-        self.held: dict[Thunk, None] = {}
+        # The arrays that the call has made or been given so far.
+        self.produced = 0
+        # The thunks that have a handle and have not run, oldest first, each with that count then.
+        self.held: dict[Thunk, int] = {}
         # The handles that are alive, the calls that went through any, and what kernels have saved.
         self.handles = self.calls = 0
         self.saved_nanoseconds = 0.0
@@ -86,6 +88,7 @@ class Ledger:
             return value
         if type(value) is np.ndarray and value.ndim and is_supported(value.dtype):
             self.calls += 1
+            self.produced += value.base is None
             return self.handle_type(Thunk.holding(value), self)
         return self.given_away(value)
 
@@ -121,6 +124,15 @@ class Ledger:
             for each in pending:
                 each.was_computed = True
         return thunk.rebuilt()
+
+    def retire(self) -> None:
+        """Store what has waited long: it keeps its operands alive, which NumPy would have freed."""
+        while self.held:
+            thunk, since = next(iter(self.held.items()))
+            is_old = self.produced - since > thresholds.AWAITED_ARRAYS
+            if len(self.held) <= thresholds.WAITING_VALUES and not is_old:
+                return
+            self.store([thunk])
 
     def close(self) -> None:
         self.store(list(self.held))
@@ -158,4 +170,5 @@ class Ledger:
             for thunk, expression, value in zip(pending, expressions, values, strict=True):
                 self.ran("fused", expression)
                 thunk.keep(value)
+                self.produced += 1
                 self.held.pop(thunk, None)

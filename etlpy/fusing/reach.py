@@ -27,7 +27,6 @@ _OPAQUE = (
     float,
     str,
     type,
-    np.ndarray,
     np.generic,
     Expr,
     Handle,
@@ -35,15 +34,19 @@ _OPAQUE = (
 )
 
 
-def within_reach(roots: Iterable[Any], module: str | None) -> list[Place]:
-    """The nearest places, up to a limit. Of functions, it enters only those of one module."""
+def within_reach(roots: Iterable[Any], module: str | None, sought: int = 0) -> list[Place]:
+    """The nearest places, up to a limit that grows with the number of values `sought`.
+
+    Of functions it enters only those of one module, and of containers it takes the newest items.
+    """
+    most_items, most = thresholds.SEARCHED_ITEMS + sought, thresholds.REACHED_OBJECTS + 16 * sought
     found: list[Place] = [(root, None) for root in roots]
     seen: set[int] = set()
     for owner, _ in found:
         if not issubclass(type(owner), _OPAQUE) and id(owner) not in seen:
             seen.add(id(owner))
-            room = max(thresholds.REACHED_OBJECTS - len(found), 0)
-            found += islice(_places(owner, module), min(room, thresholds.SEARCHED_ITEMS))
+            room = max(most - len(found), 0)
+            found += islice(_places(owner, module), min(room, most_items))
     return found
 
 
@@ -55,8 +58,11 @@ def _places(owner: Any, module: str | None) -> Iterator[Place]:
     elif isinstance(owner, tuple):
         yield from ((item, None) for item in owner)
     elif isinstance(owner, dict | list | deque):
-        items = owner.items() if isinstance(owner, dict) else enumerate(owner)
-        yield from ((item, partial(owner.__setitem__, key)) for key, item in items)
+        keys = reversed(owner) if isinstance(owner, dict) else reversed(range(len(owner)))
+        yield from ((owner[key], partial(owner.__setitem__, key)) for key in keys)
+    elif isinstance(owner, np.ndarray):
+        indices = np.ndindex(owner.shape) if owner.dtype == object else ()
+        yield from ((owner[index], partial(owner.__setitem__, index)) for index in indices)
     else:
         slots = (name for each in type(owner).__mro__ for name in vars(each).get("__slots__", ()))
         for name in (*getattr(owner, "__dict__", ()), *slots):

@@ -31,6 +31,12 @@ REDUCTIONS: dict[Function, int] = {
     np.linalg.norm: 3,
     np.einsum: 9,
 }
+ACCUMULATING = frozenset(
+    (
+        *(np.sum, np.prod, np.mean, np.var, np.std, np.nansum, np.nanmean),
+        *(np.cumsum, np.cumprod, np.linalg.norm, np.einsum),
+    )
+)
 # An option that makes one of those write, or changes what it returns.
 _NUMPY_ONLY_OPTIONS = frozenset(("out", "copy", "where", "order", "subok", "like"))
 
@@ -82,7 +88,9 @@ def threaded_transform(function: Function, arguments: Any, options: Any) -> Func
         fourier.workers_for(arguments[0].shape, 1, False if current_settings().serial else None),
         fourier.installed("scipy.fft"),
     )
-    if scipy is None or workers == 1 or arguments[0].dtype.char not in "fdFD":
+    # SciPy's result is always row-major, and it takes half precision as single.
+    is_plain = arguments[0].dtype.char in "fdFD" and arguments[0].flags.c_contiguous
+    if scipy is None or workers == 1 or not is_plain:
         return None
     return partial(getattr(scipy, function.__name__), workers=workers)
 

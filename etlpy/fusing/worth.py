@@ -29,14 +29,14 @@ def _error_state() -> ContextVar[Any]:
 _current_errors = _error_state().get
 
 
-def errors_raise() -> bool:
+def errors_are_watched() -> bool:
     """Kernels do not notice floating-point errors, so then NumPy must do the work."""
-    return _raises(_current_errors())
+    return _are_watched(_current_errors())
 
 
 @lru_cache(16)
-def _raises(_: object) -> bool:
-    return "raise" in np.geterr().values()
+def _are_watched(_: object) -> bool:
+    return not {"ignore", "warn"}.issuperset(np.geterr().values())
 
 
 @lru_cache(thresholds.CACHE_ENTRIES)

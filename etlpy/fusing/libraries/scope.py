@@ -27,7 +27,7 @@ from etlpy.fusing.libraries.proxy import (
 )
 from etlpy.fusing.nested import leaves_of
 from etlpy.fusing.reach import within_reach
-from etlpy.fusing.worth import errors_raise
+from etlpy.fusing.worth import errors_are_watched
 
 # For each type that gets a proxy, the module and the class of its drafts. Subclasses get none.
 _DRAFTS = {
@@ -109,7 +109,7 @@ class Scope:
 
     def run(self, call: Call) -> Any:
         self.ledger.calls += _CALLS_AN_OPERATION
-        if self.ledger.is_open and not errors_raise():
+        if self.ledger.is_open and not errors_are_watched():
             # The library can do what no draft can, or else has its own error for it.
             with suppress(Exception), np.errstate(all="ignore"):
                 return self._drafted(call)
