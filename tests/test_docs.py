@@ -23,7 +23,7 @@ EXAMPLES = [
     for path in sorted(ROOT.glob("examples/*.py"))
     if path.stem not in (*SMALL_SIZES, "comparing")
 ]
-LIBRARIES = {"numexpr": "numexpr", "settings": "threadpoolctl"}
+LIBRARIES = {"dask": "distributed", "numexpr": "numexpr", "settings": "threadpoolctl"}
 
 CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 RELATIVE_LINK = re.compile(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)")

@@ -251,3 +251,14 @@ def test_a_range_is_not_taken_for_a_remembered_slice():
     t = etl.array(a)
     assert_same(t[:, -2:3:1, :], a[:, -2:3:1, :])
     assert_same(t[:, range(-2, 3), :], a[:, range(-2, 3), :])
+
+
+def test_stacked_expressions_are_one_pass(kernels, rng):
+    a, b = rng.integers(-9, 9, (2, 70, 3)).astype("float32")
+    x, y = etl.asarray(a), etl.asarray(b)
+    for actual, expected in [
+        (etl.stack([x * 2, x + y, -y], 1), np.stack([a * 2, a + b, -b], 1)),
+        (etl.cross(x, y), np.cross(a, b)),
+    ]:
+        assert len(etl.explain(actual).steps) == 1
+        assert_same(actual, expected)

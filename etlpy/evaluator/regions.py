@@ -125,8 +125,14 @@ def starts(concatenation: Node) -> list[int]:
 
 
 def index_before_reshape(read: Read, loops: Mapping[int, int]) -> Index | None:
+    before = read.node.operands[0].shape
+    kept = [(at, n) for at, n in zip(read.at, read.node.shape, strict=True) if n != 1]
+    if [n for _, n in kept] == [n for n in before if n != 1]:
+        # Only axes of extent 1 come or go. This holds also beyond one part of a concatenation.
+        remaining = iter(kept)
+        return tuple(Affine() if n == 1 else next(remaining)[0] for n in before)
     position = flattened(read.at, read.node.shape)
-    return unflattened(position, read.node.operands[0].shape, read.extents(loops))
+    return unflattened(position, before, read.extents(loops))
 
 
 def _inside_reduction(read: Read) -> tuple[Index, Scope]:

@@ -1,12 +1,26 @@
 """The order in memory that a result inherits from its operands."""
 
+from weakref import WeakKeyDictionary
+
 from etlpy.graph.affine import Affine, Index, aligned
 from etlpy.graph.node import Node
 from etlpy.graph.structural import CONCATENATE, RESHAPE
 
+_known: WeakKeyDictionary[Node, list[int]] = WeakKeyDictionary()
+
 
 def memory_order(root: Node) -> list[int]:
     """The axes from slowest to fastest in the tensor that the largest operands lead down to."""
+    # A chain of scans asks at every link, and each would otherwise walk all that is beneath it.
+    chain = [root]
+    while chain[-1] not in _known and chain[-1].is_scan:
+        chain.append(chain[-1].operands[0])
+    order = _known.get(chain[-1]) or _order_beneath(chain[-1])
+    _known.update(dict.fromkeys(chain, order))
+    return list(order)
+
+
+def _order_beneath(root: Node) -> list[int]:
     node, index = root, aligned(root.shape, range(len(root.shape)))
     extents = dict(enumerate(root.shape))
     row_major = list(extents)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Generic, NamedTuple
 
+from etlpy import thresholds
 from etlpy.codegen.access import Access, Pattern, Place
 from etlpy.codegen.emitter import Emitter
 from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide
@@ -13,6 +14,7 @@ from etlpy.codegen.value import Value
 from etlpy.codegen.work import Work, in_memory_order
 from etlpy.graph.layout import Layout
 from etlpy.targets.cuda import transposes
+from etlpy.targets.cuda.emitter import BLOCK_THREADS
 from etlpy.targets.cuda.indexing import (
     NARROW_INDICES,
     Extent,
@@ -52,9 +54,10 @@ def lower(work: Work) -> CudaRoutine:
     design = Design(Mapping.of(work, accesses), lanes, flat, straddles, work.size < NARROW_INDICES)
     sizes = Sizes(work.size, extents(shape), tuple(layout.strides for layout in layouts))
     summary = f"a grid over {shape}, {lanes} for each thread"
-    return CudaRoutine(
-        summary, Kernel(_emit, design, sizes, layouts), ceil_divide(work.size, lanes)
-    )
+    threads = ceil_divide(work.size, lanes)
+    # Where each thread moves little, small blocks cannot be started quickly enough.
+    block = 2 * BLOCK_THREADS if threads > thresholds.GPU_THREADS else BLOCK_THREADS
+    return CudaRoutine(summary, Kernel(_emit, design, sizes, layouts), threads, block)
 
 
 def _access(layout: Layout, flat: bool, lanes: int, straddles: bool) -> Access:
