@@ -37,10 +37,25 @@ def draw(axes: Axes, rows: Rows, limits: tuple[float, float]) -> None:
     axes.grid(alpha=0.3)
 
 
-def write(run: Run, path: Path) -> None:
-    if not (panels := panels_of(run)):
-        path.unlink(missing_ok=True)  # an earlier run's chart would pass for this one's
-        return
+def scatter(run: Run) -> Figure:
+    """Generated cases: a panel for each interface, with the speedup against the size."""
+    results = [result for result in run.results if result.speedup()]
+    interfaces = sorted({result.case.interface for result in results})
+    figure = Figure(figsize=(1 + 2.4 * len(interfaces), 3.6), layout="constrained")
+    (panels,) = figure.subplots(1, len(interfaces), sharex=True, sharey=True, squeeze=False)
+    for interface, axes in zip(interfaces, panels, strict=True):
+        own = [result for result in results if result.case.interface == interface]
+        for label, is_lone in (("several operations", False), ("one operation", True)):
+            kind = [result for result in own if (result.case.calls == 1) == is_lone]
+            points = [each.case.size for each in kind], [each.speedup() for each in kind]
+            axes.loglog(*points, ".", alpha=0.7, label=label)
+        axes.axhline(1, color="black", linewidth=0.8)
+        axes.yaxis.set_major_formatter("{x:g}x")
+        axes.set(title=interface, xlabel="elements")
+    return figure
+
+
+def by_formula(run: Run, panels: dict[str, Rows]) -> Figure:
     speedups = [speedup for result in run.results if (speedup := result.speedup())]
     limits = min(0.5, *speedups) / 1.2, max(2, *speedups) * 1.2
     columns = min(COLUMNS, len(panels))
@@ -50,6 +65,17 @@ def write(run: Run, path: Path) -> None:
         axes = figure.add_subplot(lines, columns, number)
         axes.set_title(subject, fontsize="medium")
         draw(axes, rows, limits)
+    return figure
+
+
+def write(run: Run, path: Path) -> None:
+    if panels := panels_of(run):
+        figure = by_formula(run, panels)
+    elif any(result.speedup() for result in run.results):
+        figure = scatter(run)
+    else:
+        path.unlink(missing_ok=True)  # an earlier run's chart would pass for this one's
+        return
     hardware = run.machine.get("gpu") or "{cpu}, {threads} threads".format(**run.machine)
     figure.suptitle(f"etlpy's speed over the fastest peer of each case\n{hardware}")
     handles, labels = figure.axes[0].get_legend_handles_labels()

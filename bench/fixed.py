@@ -31,7 +31,9 @@ def show(header: list[str], rows: list[list[str]]) -> None:
 
 def process_seconds(code: str) -> float:
     start = perf_counter()
-    subprocess.run([sys.executable, "-c", code], check=True)
+    # An installed package has its bytecode.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    subprocess.run([sys.executable, "-c", code], check=True, env=environment)
     return perf_counter() - start
 
 

@@ -40,6 +40,8 @@ def test_programs(program):
 
 # Each runs after `old = x * 2` has been put off, and then all variables are compared.
 STATEMENTS = [
+    "new = np.tile(old, (2, 1)), np.repeat(old, 2, 1), np.repeat(x, [1, 0, 2, 1], 0); x += 1",
+    "new = np.tile(x, 1), np.repeat(x, 1), np.cross(old[:, :3], x[:, 3:]); x += 1",
     *("x += 1", "x[1:] = x[:-1] * y[1:]", "x[0, 0] = 7", "x[x > 0] = 0", "x[[0, 2]] = 5"),
     *(
         "x.T[0] = 1",

@@ -126,6 +126,7 @@ def attempt(
         or (last in IMMEDIATE and interface not in ("eval", "fuse"))
         or (last == "cumsum" and max(shape) > LONGEST_SCAN)
         or gives not in DTYPES
+        or ("fft" in (last or "") and part.values.dtype == np.float16)  # NumPy scales it in float16
     ):
         raise Unsuitable
 

@@ -16,9 +16,9 @@ Function = Callable[..., Any]
 
 # Each table gives the arguments that may be positional: a further one could be `out`.
 _ELEMENTWISE: dict[Function, int] = {
-    **dict.fromkeys((np.where, np.clip, np.roll, np.pad), 3),
+    **dict.fromkeys((np.where, np.clip, np.roll, np.pad, np.repeat), 3),
     **dict.fromkeys((np.round, np.around, np.astype, np.outer, np.tril, np.triu), 2),
-    **dict.fromkeys((np.concatenate, np.stack), 2),
+    **dict.fromkeys((np.concatenate, np.stack, np.tile, np.cross), 2),
     **dict.fromkeys((np.nan_to_num, np.angle), 1),
     np.isclose: 5,
 }

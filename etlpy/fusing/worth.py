@@ -12,11 +12,12 @@ import numpy as np
 
 from etlpy import thresholds
 from etlpy.graph.dtypes import arithmetic
-from etlpy.graph.node import Node, walk
+from etlpy.graph.node import TENSOR, Node, walk
 
 # NumPy converts a 16-bit float in software, which takes as long as moving so many bytes.
 _HALF_BYTES = 100
 _BYTES_A_NANOSECOND, _COST_OF_A_PASS = 45, 8
+_SCALAR_NANOSECONDS = 0.5
 
 
 def _error_state() -> ContextVar[Any]:
@@ -48,7 +49,19 @@ def numpy_nanoseconds(node: Node) -> float:
     width = max(x.dtype.itemsize if x.dtype == arithmetic(x.dtype) else _HALF_BYTES for x in arrays)
     # The costlier a function is, the less of it NumPy has vectorised.
     passes = 1 + (node.operation.cost / _COST_OF_A_PASS) ** 1.5
-    return max(each.size for each in arrays) * width * passes / _BYTES_A_NANOSECOND
+    each_element = (
+        width * passes / _BYTES_A_NANOSECOND + _has_no_vectors(node) * _SCALAR_NANOSECONDS
+    )
+    return max(each.size for each in arrays) * each_element
+
+
+def _has_no_vectors(node: Node) -> bool:
+    """NumPy goes element by element to choose, to convert, and over memory with gaps."""
+    converts = any(
+        x.shape and x.dtype != y for x, y in zip(node.operands, node.signature, strict=False)
+    )
+    has_gaps = any(x.operation is TENSOR and not x.layout.is_dense for x in node.operands)
+    return node.operation.name == "where" or converts or has_gaps
 
 
 @lru_cache(thresholds.CACHE_ENTRIES)

@@ -67,12 +67,10 @@ def _arrange(layouts: Sequence[Layout], first_input: int, lanes: int) -> Arrange
     if lanes == 1 or len(layouts[0].shape) == 1:
         return plain
     inputs = {n: each for n, each in enumerate(layouts) if n >= first_input and not each.indirect}
-    return (
-        transposing.arrange(layouts, inputs, lanes)
-        or repeating.arrange(layouts, inputs, lanes)
-        or flattening.arrange(layouts, lanes)
-        or plain
-    )
+    flat = repeating.arrange(layouts, inputs, lanes) or flattening.arrange(layouts, lanes)
+    if flat and 2 * layouts[0].shape[-1] <= lanes:
+        return flat
+    return transposing.arrange(layouts, inputs, lanes) or flat or plain
 
 
 def _tasks(

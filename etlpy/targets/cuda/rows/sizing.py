@@ -22,7 +22,7 @@ _LARGE_BLOCK = 256
 # What a thread has in flight, and the most of a row that its registers can hold.
 _BATCH_BYTES, _HELD_BYTES = 64, 128
 # Where it takes several batches anyway, longer ones would only be slow to compile.
-_LOOP_STEPS = 8
+_LOOP_STEPS, _LOOP_REGISTERS = 8, 32
 _LINE_BYTES = 128
 
 
@@ -106,10 +106,17 @@ def batches(rows: Rows, stages: Stages, team: int, slots: Sequence[int]) -> Iter
         if is_all:
             certain = steps if steps * span == length else steps - grain
         else:
-            steps, certain = min(steps, most, _LOOP_STEPS), 0
+            steps, certain = min(steps, most, _loop_steps(sweep, stage.lanes)), 0
         inputs = zip(stage_slots[len(sweep.outputs) :], sweep.inputs, strict=True)
         numbers = [sources.setdefault((each, stage.lanes), len(sources)) for each in inputs]
         yield teams.Batch(steps, certain, is_all, tuple(numbers))
+
+
+def _loop_steps(sweep: Sweep, lanes: int) -> int:
+    """Each step loads every input, and too many loads in flight leave no room for other threads."""
+    moving = (each for each in sweep.inputs if each.in_memory and each.strides[-1])
+    registers = sum(max(lanes * each.dtype.itemsize // 4, 2) for each in moving)
+    return min(max(_LOOP_REGISTERS // max(registers, 1), 2), _LOOP_STEPS)
 
 
 def _most_steps(rows: Rows, sweep: Sweep, across: bool, lanes: int, needed: int) -> int:

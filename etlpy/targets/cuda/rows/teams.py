@@ -112,15 +112,20 @@ class _Member:
         accumulators = [Accumulator(code, each, lanes, in_blocks) for each in foldings]
         shape = extents_of_row(stage, sizes, self.row)
         with self._batches(batch, shape, width * team) as (leading, start, length):
-            pending = []
-            for step in range(batch.steps):
+
+            def loaded(step: int) -> tuple[Value | None, list[Place], dict[int, Value]]:
                 index = start + (self.number.astype(start.dtype) + step * team) * width
                 is_inside = None if step < batch.certain else index < length
                 # A step past the end takes the last vector again, and its results are dropped.
                 index = index if is_inside is None else lesser(index, length - width)
                 within = [*leading, index.astype(INT64)]
                 places = places_in_row(stage, sizes, bases, self.row, within, across)
-                known = self._inputs(stage, batch, step, places[len(mapping.outputs) :])
+                return is_inside, places, self._inputs(stage, batch, step, places)
+
+            # A branch in a formula, as in a division, would hold back the loads that follow it.
+            # But a whole row of every input at once could overflow the registers.
+            steps, pending = map(loaded, range(batch.steps)), []
+            for is_inside, places, known in steps if batch.is_all else list(steps):
                 results = mapping.compute(places, lanes, None, self._totals, known)
                 if scan:
                     results = [scan.add(results[0].splat(lanes))]
@@ -153,13 +158,14 @@ class _Member:
     def _inputs(
         self, stage: Stage, batch: Batch, step: int, places: Sequence[Place]
     ) -> dict[int, Value]:
-        known = {}
-        inputs = zip(stage.mapping.inputs, places, batch.sources, strict=True)
+        mapping, known = stage.mapping, {}
+        loaded = self._loaded if batch.is_all else {}
+        inputs = zip(mapping.inputs, places[len(mapping.outputs) :], batch.sources, strict=True)
         for number, (access, place, source) in enumerate(inputs, len(self._totals)):
-            if batch.is_all and not access.indirect:
-                if (source, step) not in self._loaded:
-                    self._loaded[source, step] = access.load(place, stage.lanes)
-                known[number] = self._loaded[source, step]
+            if not access.indirect:
+                if (source, step) not in loaded:
+                    loaded[source, step] = access.load(place, stage.lanes)
+                known[number] = loaded[source, step]
         return known
 
     def _merged(self, accumulator: Accumulator, folding: Folding) -> Sequence[Value]:
