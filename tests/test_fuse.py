@@ -211,6 +211,28 @@ def test_a_function_that_gains_nothing_is_left_to_numpy(monkeypatch):
     assert seen == [False, True, False, False]
 
 
+@pytest.mark.parametrize(
+    ("operation", "dtype", "stays_fused"),
+    [
+        (np.sin, "float64", True),
+        (np.sin, "float32", False),
+        (lambda a: a % 3, "float32", True),
+        (np.exp, "complex64", True),
+        (np.conjugate, "complex64", False),
+    ],
+)
+def test_one_call_stays_fused_where_numpy_has_no_vectors(
+    operation, dtype, stays_fused, monkeypatch
+):
+    monkeypatch.undo()
+    seen = []
+    function = etl.fuse(lambda a: (seen.append(type(a)), operation(a))[1])
+    values = np.linspace(0.1, 1, 20_000).astype(dtype)
+    for _ in range(2):
+        np.testing.assert_allclose(function(values), operation(values), rtol=1e-6)
+    assert (seen[1] is not np.ndarray) == stays_fused
+
+
 @etl.fuse
 def squared(x):
     return x * x

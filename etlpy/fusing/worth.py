@@ -18,6 +18,19 @@ from etlpy.graph.node import TENSOR, Node, walk
 _HALF_BYTES = 100
 _BYTES_A_NANOSECOND, _COST_OF_A_PASS = 45, 8
 _SCALAR_NANOSECONDS = 0.5
+# NumPy calls the C library for each element of these, and of any costly complex function.
+# A kernel saves about so many nanoseconds on each call.
+_FLOAT_CALLS = {
+    "float_power": 5,
+    "floor_divide": 5,
+    "fmod": 5,
+    "hypot": 2.5,
+    "logaddexp": 10,
+    "logaddexp2": 10,
+    "remainder": 5,
+}
+_DOUBLE_CALLS = _FLOAT_CALLS | {"cos": 5, "sin": 5}
+_COMPLEX_CALL = 12
 
 
 def _error_state() -> ContextVar[Any]:
@@ -52,7 +65,16 @@ def numpy_nanoseconds(node: Node) -> float:
     each_element = (
         width * passes / _BYTES_A_NANOSECOND + _has_no_vectors(node) * _SCALAR_NANOSECONDS
     )
-    return max(each.size for each in arrays) * each_element
+    return max(each.size for each in arrays) * max(each_element, _call_nanoseconds(node))
+
+
+def _call_nanoseconds(node: Node) -> float:
+    operation, dtype = node.operation, node.dtype
+    if dtype.kind == "c":
+        has_kernel = operation.formula is not None and operation.takes_complex
+        return _COMPLEX_CALL if has_kernel and operation.cost >= _COST_OF_A_PASS else 0
+    calls = _DOUBLE_CALLS if dtype == np.float64 else _FLOAT_CALLS
+    return calls.get(operation.name, 0) if dtype.kind == "f" else 0
 
 
 def _has_no_vectors(node: Node) -> bool:
