@@ -13,7 +13,6 @@ from etlpy.arrays.expression import LIVE, Expr, scalar
 from etlpy.arrays.foreign import host_array, is_on_gpu, view_of
 from etlpy.evaluator.context import recorded
 from etlpy.evaluator.execution import evaluate
-from etlpy.evaluator.plan import result_node
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, CUDA
 from etlpy.graph.node import Node
@@ -171,8 +170,7 @@ def copy(self: Expr, order: str = "C") -> Tensor:
     if order not in ("C", "F"):
         raise ValueError(f"copy: order must be 'C', 'F' or 'K', not {order!r}.")
     axes = range(self.ndim)[:: 1 if order == "C" else -1]
-    device = result_node(self.node).layout.device
-    result = Tensor(transfer.allocate(self.shape, self.dtype, device, axes))
+    result = Tensor(transfer.allocate(self.shape, self.dtype, self.device, axes))
     result[...] = self
     return result
 

@@ -14,7 +14,7 @@ from etlpy.arrays.creation import asarray
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.arrays.tensor import Tensor
 from etlpy.fusing.ledger import Handle, Ledger
-from etlpy.fusing.nested import is_flat_call, leaves_of, mapped
+from etlpy.fusing.nested import SETTINGS, is_flat_call, leaves_of, mapped
 from etlpy.fusing.routing import ACCUMULATING, REDUCTIONS, Function, lazy_form, uncomputed
 from etlpy.fusing.thunks import Thunk
 from etlpy.fusing.worth import errors_are_watched, numpy_nanoseconds
@@ -23,7 +23,6 @@ from etlpy.graph.layout import Shape
 from etlpy.memory.leaves import Total
 
 _ARRAYS: Any = (Handle, np.ndarray)
-_SETTINGS = (int, float, complex, np.number, np.bool_, str, type(None), type, np.dtype)
 
 
 def ufunc_call(ledger: Ledger, function: Function, operands: Any, out: Any = None) -> Any:
@@ -133,7 +132,7 @@ def _operand(ledger: Ledger, size: int, value: Any) -> Any:
         if (array := value.thunk.array) is None or not ledger.is_exported(array):
             return value.thunk
         value = array
-    if isinstance(value, _SETTINGS) and getattr(value, "isnative", True):
+    if isinstance(value, SETTINGS) and getattr(value, "isnative", True):
         return value
     if type(value) is not np.ndarray:
         raise TypeError("Its type has rules of its own.")
@@ -145,9 +144,7 @@ def _operand(ledger: Ledger, size: int, value: Any) -> Any:
 
 
 def _computed(ledger: Ledger, thunk: Thunk) -> Handle:
-    expression = ledger.prepared(thunk)
-    ledger.ran("fused", expression)
-    thunk.keep(expression.eval())
+    ledger.compute(thunk)
     ledger.produced += 1
     return ledger.handle_type(thunk, ledger)
 

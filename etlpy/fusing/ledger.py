@@ -125,6 +125,12 @@ class Ledger:
                 each.was_computed = True
         return thunk.rebuilt()
 
+    def compute(self, thunk: Thunk) -> None:
+        """Store one whose operands the running call holds."""
+        expression = self.prepared(thunk)
+        self.ran("fused", expression)
+        thunk.keep(expression.eval())
+
     def retire(self) -> None:
         """Store what has waited long: it keeps its operands alive, which NumPy would have freed."""
         while self.held:

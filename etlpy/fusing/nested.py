@@ -3,8 +3,12 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from etlpy import thresholds
 
+# The arguments that are neither arrays nor able to change.
+SETTINGS = (int, float, complex, np.number, np.bool_, str, type(None), type, np.dtype)
 _CONTAINERS = (tuple, list, dict)
 
 

@@ -96,6 +96,7 @@ class Thunk:
 
     def upstream(self) -> list[Thunk]:
         """All that it is computed from, operands first, and then itself."""
+        # These graphs are shallow, and `postorder` would take several times as long.
         seen: dict[Thunk, None] = {}
         self._visit(seen)
         return list(seen)

@@ -13,7 +13,6 @@ from etlpy.arrays.expression import Expr
 from etlpy.arrays.foreign import host_array
 from etlpy.arrays.tensor import Tensor
 from etlpy.errors import ShapeError
-from etlpy.evaluator.plan import result_node
 from etlpy.graph.dtypes import COMPLEX64
 from etlpy.matrices.structure import Structure, StructureGuard
 from etlpy.ops import predicates
@@ -54,7 +53,7 @@ def _structured(structure: Structure, data: Any, dtype: DTypeLike | None, **wher
                 "one integer for the number of rows."
             )
         extent, usual = source.shape[0], source.dtype
-        where["device"] = where["device"] or result_node(source.node).layout.device
+        where["device"] = where["device"] or source.device
     if structure.reflect is np.conjugate:
         usual = np.result_type(usual, COMPLEX64)
         if dtype is not None and np.dtype(dtype).kind != "c":

@@ -19,7 +19,6 @@ from etlpy.arrays.expression import LIVE, Expr, expression_of, scalar
 from etlpy.arrays.shapeless import shaped
 from etlpy.arrays.tensor import Tensor, assigned_value, refuse_while_recording
 from etlpy.errors import ShapeError
-from etlpy.evaluator.plan import result_node
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, Layout, Shape
 from etlpy.graph.node import Node, input_node
@@ -154,7 +153,7 @@ class sparse_matrix(Compressed):
             dense, elements = a, dense_by_sparse(_elements(a), b._rows())
         else:
             return _over(Entries((a._rows() @ b._rows()).tocsr()), False)
-        device = result_node(dense.node).layout.device if isinstance(dense, Expr) else CPU
+        device = dense.device if isinstance(dense, Expr) else CPU
         view = sharing.adopt(elements) if device == CPU else transfer.copy_of(elements, device)
         view.origin = _MULTIPLIED
         return Tensor(view)

@@ -16,7 +16,6 @@ from etlpy.arrays.expression import Expr, at_once
 from etlpy.arrays.tensor import Tensor
 from etlpy.codegen.calls import Call, Function, copying
 from etlpy.errors import ShapeError, optional_module
-from etlpy.evaluator.plan import result_node
 from etlpy.graph.affine import Affine, Index
 from etlpy.graph.dtypes import working
 from etlpy.graph.layout import Shape
@@ -118,7 +117,7 @@ def _on_host(name: str, a: Any) -> tuple[Array, str]:
     if source.ndim < 2:
         raise ShapeError(f"{name}: a has shape {source.shape}, but must have at least 2 axes.")
     matrix = source.peek().astype(working(source.dtype), copy=False)
-    return matrix, result_node(source.node).layout.device
+    return matrix, source.device
 
 
 def _tensors(arrays: Iterable[Array], device: str) -> tuple[Tensor, ...]:

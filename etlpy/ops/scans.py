@@ -8,7 +8,6 @@ from numpy.typing import DTypeLike
 from etlpy import thresholds
 from etlpy.arrays.building import build, converted, ramp
 from etlpy.arrays.expression import Expr
-from etlpy.evaluator.plan import result_node
 from etlpy.graph.dtypes import DType, arithmetic
 from etlpy.graph.folds import folding
 from etlpy.graph.layout import CPU
@@ -66,7 +65,7 @@ def _scan(operation: Operation, x: Expr, axis: int, dtype: DType) -> Expr:
 
 def _block_size(x: Expr, axis: int) -> int | None:
     """The length of the blocks that give a GPU enough threads, if whole rows would not."""
-    if not x.size or result_node(x.node).layout.device == CPU:
+    if not x.size or x.device == CPU:
         return None
     length, order = x.shape[axis], [each for each in memory_order(x.node) if x.shape[each] > 1]
     if order[-1:] == [axis]:

@@ -15,8 +15,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from etlpy import thresholds
 from etlpy.fusing.libraries.programs import Instruction, Program, Register
-from etlpy.fusing.libraries.proxy import SETTINGS, Call, Draft, Unfusable, content_of
+from etlpy.fusing.libraries.proxy import Call, Draft, Unfusable, content_of
 from etlpy.fusing.libraries.scope import Scope
+from etlpy.fusing.nested import SETTINGS
+from etlpy.graph.node import postorder
 
 # The positional arguments that each takes.
 _ELEMENTWISE = {"where": (3,), "clip": (3,), "round": (1, 2), "astype": (2,)}
@@ -88,14 +90,9 @@ class ChunkedDraft(Draft):
     def _operands(self) -> list[ChunkedDraft]:
         return [each for each in self.step.arguments if type(_stored(each)) is ChunkedDraft]
 
-    def _upstream(self, seen: dict[ChunkedDraft, None] | None = None) -> dict[ChunkedDraft, None]:
+    def _upstream(self) -> list[ChunkedDraft]:
         """The drafts in its program, operands first."""
-        seen = {} if seen is None else seen
-        for operand in self._operands():
-            if operand not in seen:
-                operand._upstream(seen)
-        seen[self] = None
-        return seen
+        return list(postorder([self], ChunkedDraft._operands))
 
 
 def _reduced(

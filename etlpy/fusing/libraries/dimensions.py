@@ -17,7 +17,6 @@ from etlpy import thresholds
 from etlpy.fusing.ledger import plain
 from etlpy.fusing.libraries.proxy import (
     IN_PLACE,
-    SETTINGS,
     Call,
     Draft,
     Function,
@@ -27,7 +26,7 @@ from etlpy.fusing.libraries.proxy import (
     real,
 )
 from etlpy.fusing.libraries.scope import Scope, draft_type
-from etlpy.fusing.nested import mapped
+from etlpy.fusing.nested import SETTINGS, mapped
 
 _METHODS = frozenset(("where", "clip", "fillna", "round", "astype", "isnull", "notnull"))
 _FUNCTIONS = (np.where, np.clip, np.round, np.around, np.transpose, np.broadcast_to)

@@ -18,8 +18,6 @@ from etlpy.fusing.nested import mapped
 
 Function = Callable[..., Any]
 
-# The arguments that are neither arrays nor able to change.
-SETTINGS = (int, float, complex, np.number, np.bool_, str, type(None), type, np.dtype)
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
 _UNREFLECTED = "lt le gt ge eq ne neg pos abs invert"

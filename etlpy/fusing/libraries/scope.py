@@ -120,8 +120,7 @@ class Scope:
     def computed(self, value: Any) -> Any:
         """The array for a stand-in, without storing the operands that the running call holds."""
         if isinstance(value, Handle) and value.thunk.array is None:
-            self.ledger.ran("fused", expression := self.ledger.prepared(value.thunk))
-            value.thunk.keep(expression.eval())
+            self.ledger.compute(value.thunk)
         return plain(value)
 
     def expose(self, *values: Any) -> None:
