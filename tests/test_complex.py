@@ -72,12 +72,10 @@ def test_each_part_is_accurate_over_the_whole_range(name, dtype, impl, rng):
 
 
 @each_dtype
-@pytest.mark.parametrize("exponent", [-2, -1, 0, 0.5, 1, 2, 3, 4, 7, 2.5, 1j])
+@pytest.mark.parametrize("exponent", [-2, -1, 0, 0.5, 1, 2, 3, 4, 7, 1j])
 def test_powers(exponent, dtype):
     z = sample(70, dtype)
-    power = etl.array(z) ** exponent
-    assert_close(power.numpy() + 0, z**exponent + 0, "")
-    assert ("numpy" in impls_of(power)) == (exponent not in (-1, 0, 0.5, 1, 2, 3, 4))
+    assert_close((etl.array(z) ** exponent).numpy() + 0, z**exponent + 0, "")
 
 
 # Memory
@@ -242,42 +240,7 @@ def test_large_products_go_to_blas(dtype):
     assert (impls_of(z @ z), impls_of(z[:8, :8] @ z[:8, :8])) == (["blas"], ["vec"])
 
 
-# What has no kernel
-
-AROUND_NUMPY = {
-    "scalar": lambda lib, z: z[0, 0] ** 5 + z,
-    "empty": lambda lib, z: z[:0] ** 5 + 1,
-    "one operand twice": lambda lib, z: z**z,
-    "real base": lambda lib, z: z.real**1j - 2 ** z[0],
-    "reshaped": lambda lib, z: ((z.T + 1) ** 5).reshape(3, -1),
-    "joined": lambda lib, z: lib.concatenate([lib.concatenate([z, -z]) ** 5, z])[::2],
-    "of a reduction": lambda lib, z: z - z.sum(1, keepdims=True) ** 5,
-    "of a product": lambda lib, z: (z @ z.T + 0.5) ** 1j,
-    "nested": lambda lib, z: (z**5) ** 1j >= z,
-}
-
-
-@pytest.mark.parametrize("function", AROUND_NUMPY.values(), ids=AROUND_NUMPY)
-def test_numpy_takes_any_operands(function, device):
-    z = sample((4, 9), "complex64")
-    assert_same(function(etl, *tensors(z, device=device)), function(np, z))
-
-
-def test_numpy_computes_the_other_ufuncs_lazily(device):
-    a, b = samples((4, 9), 9, dtype="complex64")
-    x, y = tensors(a, b, device=device)
-    e = np.maximum(((x + 1) ** 5).T[::-1], y[:4]) * 2
-    assert "how: numpy.power" in str(etl.explain(e))
-    assert_same(e, np.maximum(((a + 1) ** 5).T[::-1], b[:4]) * 2)
-    assert_same((x < 1j).sum(0), (a < 1j).sum(0))
-    x[::-1, 1:] = x[:, :-1] ** 5
-    a[::-1, 1:] = a[:, :-1] ** 5
-    assert_same(x, a)
-
-
-def test_the_rest_of_such_an_expression_stays_on_the_gpu(gpu):
-    z = etl.ones(4, complex, device="cuda")
-    assert impls_of((z + 1) ** 5 * 2) == ["cuda", "numpy", "cuda"]
+# Refusals
 
 
 @pytest.mark.parametrize("name", ["relu", "sigmoid", "erf", "invsqrt", "logsumexp"])

@@ -113,7 +113,41 @@ def test_cuts_zeros_infinities_and_nans_are_numpys(name, dtype, kernels):
     assert_same(np.signbit(actual)[actual == actual], np.signbit(expected)[actual == actual])
 
 
+@each_dtype
+def test_the_error_of_a_power_grows_only_with_its_logarithm(dtype, impl, rng):
+    z = (2 ** rng.uniform(-9, 9, 200) * np.exp(1j * rng.uniform(-4, 4, 200))).astype(dtype)
+    w = joined(rng.uniform(-5, 5, 200), rng.uniform(-2, 2, 200) * (rng.random(200) < 0.5), dtype)
+    w[::3] = w[::3].real.round()
+    with mpmath.workprec(200):
+        exact = np.array(
+            [complex(mpmath.power(*pair)) for pair in zip(z.tolist(), w.tolist(), strict=True)]
+        )
+    errors = abs(etl.power(z, w).numpy() / exact - 1) / np.finfo(dtype).eps
+    assert (errors <= ULP_BOUND * (1 + abs(w * np.log(z)))).all()
+    assert dtype == "complex128" or errors[w != w.real.round()].max() <= 1
+    wide_errors = abs(etl.float_power(z, w).numpy() / exact - 1) / np.finfo(float).eps
+    assert (
+        wide_errors.max() <= 2 * (abs(np.float_power(z, w) / exact - 1) / np.finfo(float).eps).max()
+    )
+
+
+@each_dtype
+def test_whole_powers_of_gaussian_integers_are_exact(dtype, kernels):
+    z, w = np.array([[1j], [1 + 1j], [-2], [2 - 1j]], dtype), np.arange(13).astype(dtype)
+    assert_same(etl.power(z, w) + 0, z**w + 0)
+
+
+@each_dtype
+def test_powers_of_zeros_infinities_and_nans_are_numpys(dtype, kernels):
+    parts = np.array([0, 0.3, 1, 5, np.inf, -0.0, -0.3, -1, -5, -np.inf, np.nan])
+    z = joined(parts[:, None], parts, dtype).ravel()
+    actual, expected = etl.power(z[:, None], z).numpy(), np.power(z[:, None], z)
+    is_finite = np.isfinite(expected)
+    assert_same(np.isfinite(actual), is_finite)
+    np.testing.assert_allclose(actual[is_finite], expected[is_finite], 64 * np.finfo(dtype).eps)
+
+
 def test_they_fuse():
     z = etl.ones(4, complex)
     total = sum(getattr(etl, name)(z) for name in ORACLES)
-    assert impls_of(etl.fmin(etl.maximum(etl.rint(total), z), z) < z) == ["vec"]
+    assert impls_of(etl.fmin(etl.maximum(etl.rint(total), z), z**z) < z) == ["vec"]

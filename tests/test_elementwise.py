@@ -120,6 +120,9 @@ def test_special_values(dtype, impl):
     exponents = y if dtype in INEXACT else np.maximum(y, y.dtype.type(0))
     calls = [(f, x, exponents if f is np.power else y)[: 1 + f.nin] for f in UFUNCS.values()]
     calls = [call for call in calls if outcome(*call) is not TypeError]
+    if x.dtype.kind == "c":
+        # NumPy's are too far from the exact values for an oracle. mpmath judges these elsewhere.
+        calls = [call for call in calls if call[0] not in (np.power, np.float_power)]
     if dtype not in ("int16", *INEXACT):
         # These only convert to a float first, and are slow to compile.
         calls = [call for call in calls if call[0] not in APPROXIMATE or outcome(*call) == dtype]

@@ -37,6 +37,25 @@ def test_teams_share_columns(shape, dtype, gpu, rng):
     assert_same(tensor, x - x.max(-2, keepdims=True))
 
 
+@pytest.mark.parametrize("shape", [(1, 64), (3, 131), (2, 3000), (2, 70, 12)])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_block_multiplies_a_row_in_numpys_order(shape, dtype, gpu, rng):
+    x = rng.uniform(0.9, 1.1, shape).astype(dtype)
+    tensor, turned = on_gpu(x), on_gpu(x.swapaxes(0, 1).copy())
+    assert_same(tensor.prod(), x.prod())
+    assert_same(tensor.cumprod(1), x.cumprod(1))
+    assert_same((turned * 1.01).cumprod(0), (x * 1.01).cumprod(1).swapaxes(0, 1))
+    scaled = tensor / tensor.prod(1, keepdims=True) - tensor.max(1, keepdims=True)
+    assert_same(scaled, x / x.prod(1, keepdims=True) - x.max(1, keepdims=True))
+
+
+def test_a_complex_product_takes_nothing_from_past_the_end_of_its_row(gpu):
+    z = np.full(77, 1j)
+    z[-1] = complex(np.inf, 1)
+    with np.errstate(all="ignore"):
+        assert_same(on_gpu(z).prod(), z.prod())
+
+
 def test_one_team_sums_columns_of_several_dtypes(gpu):
     arrays = [sample((300, 5), dtype) for dtype in ("float64", "complex64", "int64", "float32")]
     for total, x in zip(etl.eval(*(on_gpu(x).sum(0) for x in arrays)), arrays, strict=True):

@@ -131,7 +131,7 @@ class _Walker:
             offset = element * dtypes[stash].itemsize
             self.code.store(self.stashes[stash], offset, results.pop().splat(lanes))
         if self.accumulators:
-            results = fold_results(self.accumulators, self.stage.foldings, results, remaining)
+            results = _fold_results(self.accumulators, self.stage.foldings, results, remaining)
         mapping.store(places, lanes, count, results)
 
 
@@ -158,7 +158,7 @@ def places_in_row(
     return stage.mapping.places(bases, strides, position)
 
 
-def fold_results(
+def _fold_results(
     accumulators: Sequence[Accumulator],
     foldings: Sequence[Folding],
     results: Sequence[Value],

@@ -20,7 +20,7 @@ from etlpy.targets.cpu import products as cpu_products
 from etlpy.targets.cpu import rows as cpu_rows
 from etlpy.targets.cpu import scatters as cpu_scatters
 from etlpy.targets.cpu import windows as cpu_windows
-from etlpy.targets.cpu.libraries import blas, calls, patches, ufuncs
+from etlpy.targets.cpu.libraries import blas, calls, patches
 from etlpy.targets.cuda import attention as cuda_attention
 from etlpy.targets.cuda import inversion as cuda_inversion
 from etlpy.targets.cuda import maps as cuda_maps
@@ -150,9 +150,6 @@ _CONVOLUTIONS = (
     Candidate(Impl.BLAS, patches.lower_blas, obstacle=_needs_blas_dtype),
     Candidate(Impl.FFT, patches.lower_fft, obstacle=_needs_blas_dtype),
 )
-
-# It belongs to no family, since it runs only where there is nothing to choose from.
-NUMPY_UFUNC = Candidate(Impl.NUMPY, ufuncs.lower)
 
 FAMILIES: dict[str, tuple[Candidate, ...]] = {
     "elementwise": _MAPS,

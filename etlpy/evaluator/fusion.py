@@ -113,8 +113,8 @@ class Partition:
         fold, operand = node.operation.fold, node.operands[0]
         if fold is None or self._costs.get(operand, 0) < thresholds.STORED_COST:
             return False
-        is_sequential = fold.ordered and is_inexact(node.dtype)
-        is_sequential |= node.is_scan and self._choices[node].candidate.impl.device == CPU
+        is_sequential = node.is_scan or (fold.ordered and is_inexact(node.dtype))
+        is_sequential &= self._choices[node].candidate.impl.device == CPU
         axes = node.keywords.get("axes") or (node.keywords.get("axis"),)
         fastest = [axis for axis in memory_order(operand) if operand.shape[axis] > 1][-1:]
         return (

@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from etlpy.driver import gpu_obstacle
-from etlpy.evaluator.families import FAMILIES, NUMPY_UFUNC, Candidate, member
+from etlpy.evaluator.families import FAMILIES, Candidate, member
 from etlpy.evaluator.hints import Forcing, Hints
 from etlpy.evaluator.impl import Impl
 from etlpy.graph.layout import CPU, CUDA
 from etlpy.graph.node import Node, postorder
-from etlpy.graph.operation import THROUGH_NUMPY
 from etlpy.graph.structural import GROUP
 
 
@@ -72,8 +71,6 @@ class Selector:
         return rebuilt[root], choices
 
     def choose(self, node: Node, family: str) -> Choice:
-        if family == THROUGH_NUMPY:
-            return Choice(NUMPY_UFUNC, f"{node.operation.name} has no kernel for complex numbers")
         named = self._named(node, family)
         if (forcing := self._forcing(node, named)) is None:
             return self._default(node, family)

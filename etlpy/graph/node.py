@@ -209,7 +209,12 @@ def make(
     except (ValueError, TypeError) as error:
         error.args = (f"{operation.name}: {error}",)
         raise
-    return _intern(operation.for_dtypes(signature), operands, parameters, shape, signature, memo)
+    is_real = (operation.formula or operation.fold) and not operation.takes_complex
+    if is_real and any(each.kind == "c" for each in signature):
+        raise TypeError(
+            f"{operation.name} does not take complex numbers. Apply it to abs(z), z.real or z.imag."
+        )
+    return _intern(operation, operands, parameters, shape, signature, memo)
 
 
 def compose(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import zip_longest
 from math import prod
 from typing import Any
@@ -16,7 +16,6 @@ from etlpy.graph.affine import Index
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Shape
 from etlpy.graph.nest import Nest
-from etlpy.memoising import memoised
 
 # Python's `int`, `float` and `complex` stand for a scalar that adapts to other operands (NEP 50).
 OperandType = DType | type
@@ -25,9 +24,6 @@ Signature = tuple[DType, ...]
 Parameters = tuple[tuple[str, Any], ...]
 # A node that is not zero where the data is bad, and the error for such an element of it.
 Check = tuple[Any, Callable[[Any], Exception]]
-
-# In place of a family: the operation's ufunc computes it on the host.
-THROUGH_NUMPY = "ufunc"
 
 
 def broadcast(*shapes: Shape, **_: Any) -> Shape:
@@ -108,29 +104,12 @@ class Operation:
     """Its formula gets a 16-bit float as a float32. Those that work on the bits turn this off."""
     takes_complex: bool = False
     """Its formula or its fold also works on complex numbers."""
-    ufunc: np.ufunc | None = None
-    """NumPy's own, which computes what the formula cannot."""
     exact_shape: bool = False
     """At the root of an assignment it does not broadcast, as in ETL."""
     has_memo: bool = False
     """Each use of it gets a leaf in which the evaluator keeps notes."""
     is_hint: bool = False
     """It passes its operand through, and its parameters speak to the evaluator."""
-
-    def for_dtypes(self, signature: Signature) -> Operation:
-        """Itself, or its twin that NumPy computes if it has no formula for these dtypes."""
-        computes = self.formula or self.fold
-        if self.takes_complex or not computes or all(each.kind != "c" for each in signature):
-            return self
-        if self.ufunc is None:
-            raise TypeError(
-                f"{self.name} does not take complex numbers. Apply it to abs(z), z.real or z.imag."
-            )
-        return self._through_numpy
-
-    @memoised
-    def _through_numpy(self) -> Operation:
-        return replace(self, family=THROUGH_NUMPY)
 
     def __repr__(self) -> str:
         return self.name

@@ -48,7 +48,7 @@ def elementwise(
     def declare(formula: Callable[..., Value]) -> Function:
         ufunc = types if isinstance(types, np.ufunc) else None
         rule = like(ufunc) if ufunc else types
-        operation = Operation(formula.__name__, rule, formula=formula, ufunc=ufunc, **traits)
+        operation = Operation(formula.__name__, rule, formula=formula, **traits)
         ELEMENTWISE[operation.name] = operation, ufunc
         parameters = inspect.signature(formula).parameters.values()
         names = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]

@@ -43,6 +43,7 @@ _SHORTCUTS: dict[Any, tuple[Callable[[Value], Value], int]] = {
     3: (lambda x: x * x * x, 2),
     4: (lambda x: (x * x) * (x * x), 2),
 }
+_POWERS: dict[str, Callable[..., Value]] = {"f": powers.power, "c": complexes.power}
 _NUMBERS = (int, float, np.integer, np.floating)
 _IS_NEGATIVE = Operation("is_negative", lambda dtype: (dtype, BOOL), formula=lambda x: x < 0)
 
@@ -65,7 +66,7 @@ def _no_negative_exponent(node: Node) -> list[Check]:
 @cache
 def _specialised(operation: Operation, exponent: float) -> Operation:
     """The same operation, priced as its shortcut so that threading and fusion judge it fairly."""
-    return replace(operation, cost=_SHORTCUTS[exponent][1], takes_complex=True)
+    return replace(operation, cost=_SHORTCUTS[exponent][1])
 
 
 def _power_builder(operation: Operation, adopt: Adopt = shared) -> Function:
@@ -90,18 +91,25 @@ def _power_builder(operation: Operation, adopt: Adopt = shared) -> Function:
     return build_power
 
 
-@elementwise(np.power, symbol="**", cost=60, builder=_power_builder, checks=_no_negative_exponent)
+@elementwise(
+    np.power,
+    symbol="**",
+    cost=60,
+    builder=_power_builder,
+    checks=_no_negative_exponent,
+    takes_complex=True,
+)
 def power(x: Value, y: Value, *, exponent: float | None = None) -> Value:
     """`x ** y`. A scalar exponent of -1, 0, 0.5, 1, 2, 3 or 4 is plain arithmetic."""
     if exponent is not None:
         return _SHORTCUTS[exponent][0](x)
-    return powers.power(x, y) if x.dtype.kind == "f" else powers.integer_power(x, y)
+    return _POWERS.get(x.dtype.kind, powers.integer_power)(x, y)
 
 
-@elementwise(np.float_power, cost=60)
+@elementwise(np.float_power, cost=60, takes_complex=True)
 def float_power(x: Value, y: Value) -> Value:
-    """`x ** y` in float64."""
-    return powers.power(x, y)
+    """`x ** y` in double precision."""
+    return _POWERS[x.dtype.kind](x, y)
 
 
 @elementwise(np.square, takes_complex=True)

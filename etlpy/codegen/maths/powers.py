@@ -23,7 +23,7 @@ from etlpy.codegen.value import Value, intrinsic, matched, multiply_add, where
 
 def integer_power(x: Value, y: Value) -> Value:
     """By squaring, for as many rounds as the largest exponent has bits. It wraps."""
-    x, y = matched(x, y)
+    x, y = x.splat(lanes := max(x.lanes, y.lanes)), y.splat(lanes)
     result, square, bits = Variable(x.constant(1)), Variable(x), Variable(unsigned(y))
     with x.code.repeat(lambda: x.code.any(bits.value != 0)):
         result.value = where(bits.value & 1 != 0, result.value * square.value, result.value)

@@ -7,6 +7,7 @@ from etlpy.codegen.maths.complexes.exponential import exp, exp2, expm1
 from etlpy.codegen.maths.complexes.hyperbolic import cos, cosh, sin, sinh, tan, tanh
 from etlpy.codegen.maths.complexes.inverses import arccos, arccosh, arcsin, arcsinh, arctan, arctanh
 from etlpy.codegen.maths.complexes.polar import log, log1p, log2, log10, sign, sqrt
+from etlpy.codegen.maths.complexes.powers import power
 
 __all__ = [
     "exp",
@@ -18,6 +19,7 @@ __all__ = [
     "log1p",
     "sign",
     "sqrt",
+    "power",
     "sin",
     "cos",
     "tan",

@@ -15,6 +15,7 @@ from etlpy.codegen.rows import Rows
 from etlpy.codegen.work import Sweep, Work
 from etlpy.graph.layout import FULL_ALIGNMENT
 from etlpy.targets.cuda import staging
+from etlpy.targets.cuda.emitter import BLOCK_THREADS
 from etlpy.targets.cuda.indexing import NARROW_INDICES, access_along, extents, lanes_of
 from etlpy.targets.cuda.routine import CudaRoutine
 from etlpy.targets.cuda.rows import sizing, teams
@@ -28,7 +29,12 @@ _SHORT_ROW = 64
 def lower(work: Work) -> CudaRoutine:
     rows = Rows.of(work)
     across, length = rows.lies_across, max(rows.row_shape(sweep)[-1] for sweep in rows.sweeps)
-    is_sequential = _is_sequential(rows, length, across)
+    is_strict = any(each.is_ordered for sweep in rows.sweeps for each in sweep.foldings)
+    takes_turns = is_strict and sizing.is_worth_turns(rows, length)
+    is_sequential = not takes_turns and (
+        is_strict or (rows.is_ordered and (across or length < _SHARED_SCAN))
+    )
+    across &= not takes_turns
     chunks = [each for each in rows.sweeps if any(each.limit.strides) and not across]
     most_lanes = 1 if is_sequential and not across else _most_lanes(rows, chunks)
     rows_each = gcd(rows.shape[-1], most_lanes) if across else 1
@@ -36,9 +42,11 @@ def lower(work: Work) -> CudaRoutine:
 
     staged, team, breadth = None, 1, 1
     is_short = len(counts) == 1 and length <= _SHORT_ROW and length * rows.widest % FULL_ALIGNMENT
-    if is_short and not (across or chunks):
+    if is_short and not (across or chunks or takes_turns):
         staged = staging.staged(rows.operands, work.slots, len(work.outputs), 1)
-    if across and not is_sequential:
+    if takes_turns:
+        team = BLOCK_THREADS
+    elif across and not is_sequential:
         team, breadth = sizing.team_across(rows, counts, length, rows_each)
     elif not (staged or is_sequential):
         team = sizing.team_along(rows, length, gcd(length, most_lanes))
@@ -66,8 +74,3 @@ def _most_lanes(rows: Rows, chunks: Sequence[Sweep]) -> int:
     inputs = [layout for sweep in rows.sweeps for layout in sweep.inputs]
     cut = (each for each in chunks if each.limited == len(rows.row_shape(each)) - 1)
     return gcd(lanes_of(inputs or rows.sweeps[-1].outputs), *(each.limit.offset for each in cut))
-
-
-def _is_sequential(rows: Rows, length: int, across: bool) -> bool:
-    is_ordered = any(each.is_ordered for sweep in rows.sweeps for each in sweep.foldings)
-    return is_ordered or (rows.is_ordered and (across or length < _SHARED_SCAN))

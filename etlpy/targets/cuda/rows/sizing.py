@@ -24,6 +24,8 @@ _BATCH_BYTES, _HELD_BYTES = 64, 128
 # Where it takes several batches anyway, longer ones would only be slow to compile.
 _LOOP_STEPS, _LOOP_REGISTERS = 8, 32
 _LINE_BYTES = 128
+# One thread is as quick for an ordered fold of fewer elements.
+_TURNS = 64
 
 
 def team_along(rows: Rows, length: int, lanes: int) -> int:
@@ -37,6 +39,11 @@ def team_along(rows: Rows, length: int, lanes: int) -> int:
     # Neighbours should read neighbouring elements, at least a sector of them.
     team = max(team, min(ceil_power_of_two(length // lanes) // 2, 8 // lanes))
     return min(team, _LARGEST_BLOCK)
+
+
+def is_worth_turns(rows: Rows, length: int) -> bool:
+    """Whether an ordered fold needs a block for each row, since a thread each would be too few."""
+    return length >= _TURNS and _members_to_fill(rows.shape) >= WARP_THREADS
 
 
 def team_across(rows: Rows, counts: Sequence[int], length: int, lanes: int) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Generic, NamedTuple
 
 from etlpy.codegen import sweeps
@@ -23,7 +23,6 @@ from etlpy.codegen.sweeps import (
     Stage,
     StageSizes,
     extents_of_row,
-    fold_results,
     places_in_row,
     stage_operands,
 )
@@ -32,6 +31,7 @@ from etlpy.graph.dtypes import INT64, UINT32
 from etlpy.targets.cuda import staging
 from etlpy.targets.cuda.emitter import WARP_THREADS, CudaEmitter
 from etlpy.targets.cuda.indexing import Extent, locate
+from etlpy.targets.cuda.rows.turns import Turns
 from etlpy.targets.cuda.shared import Shared
 
 
@@ -104,12 +104,10 @@ class _Member:
     def sweep(
         self, stage: Stage, batch: Batch, sizes: StageSizes[Value], bases: Sequence[Value]
     ) -> None:
-        code, (mapping, foldings, lanes, in_blocks, *_) = self.code, stage
+        code, (mapping, foldings, lanes, *_) = self.code, stage
         across, team = self.design.rows.across, self.design.team
-        width, scan = 1 if across else lanes, None
-        if mapping.outputs and foldings and team > 1:
-            scan, foldings = _Scan(self, *foldings), ()
-        accumulators = [Accumulator(code, each, lanes, in_blocks) for each in foldings]
+        width = 1 if across else lanes
+        folds = [self._fold(each, stage) for each in foldings]
         shape = extents_of_row(stage, sizes, self.row)
         with self._batches(batch, shape, width * team) as (leading, start, length):
 
@@ -125,22 +123,32 @@ class _Member:
             # A branch in a formula, as in a division, would hold back the loads that follow it.
             # But a whole row of every input at once could overflow the registers.
             steps, pending = map(loaded, range(batch.steps)), []
-            for is_inside, places, known in steps if batch.is_all else list(steps):
+            for step, (is_inside, places, known) in enumerate(steps if batch.is_all else [*steps]):
                 results = mapping.compute(places, lanes, None, self._totals, known)
-                if scan:
-                    results = [scan.add(results[0].splat(lanes))]
-                elif accumulators:
-                    results = fold_results(accumulators, foldings, results, is_inside)
+                if folds:
+                    left = (length - start).astype(INT64) - step * team * width
+                    results = list(_advanced(folds, foldings, results, is_inside, left))
                 pending.append((is_inside, places, results))
             # No load could be moved ahead of a store, which might alter it.
             for is_inside, places, results in pending if mapping.outputs else ():
                 with code.when(is_inside), code.when(self.is_needed):
                     mapping.store(places, lanes, None, results)
-            for accumulator in accumulators:
-                accumulator.end_block()
-        if not mapping.outputs:
-            for each, folding in zip(accumulators, foldings, strict=True):
-                self._totals += (self._merged_across if across else self._merged)(each, folding)
+            for fold in folds:
+                if isinstance(fold, Accumulator):
+                    fold.end_block()
+        for fold, folding in zip(folds, foldings, strict=True):
+            if isinstance(fold, Turns):
+                self._totals.append(fold.total())
+            elif isinstance(fold, Accumulator) and not mapping.outputs:
+                self._totals += (self._merged_across if across else self._merged)(fold, folding)
+
+    def _fold(self, folding: Folding, stage: Stage) -> Accumulator | Turns | _Scan:
+        team = self.design.team
+        if team > 1 and folding.is_ordered:
+            return Turns(self.code, folding, team, stage.lanes)
+        if team > 1 and stage.mapping.outputs:
+            return _Scan(self, folding, stage.lanes)
+        return Accumulator(self.code, folding, stage.lanes, stage.in_blocks)
 
     @contextmanager
     def _batches(
@@ -228,17 +236,33 @@ class _Member:
         return state
 
 
+def _advanced(
+    folds: Sequence[Accumulator | Turns | _Scan],
+    foldings: Sequence[Folding],
+    results: Sequence[Value],
+    is_inside: Value | None,
+    left: Value,
+) -> Iterator[Value]:
+    """Deal a program's results out to the folds, and yield what each has so far."""
+    remaining = iter(results)
+    for fold, folding in zip(folds, foldings, strict=True):
+        values = list(islice(remaining, len(folding.dtypes)))
+        yield fold.add(values, left) if isinstance(fold, Turns) else fold.add(values, is_inside)
+
+
 class _Scan:
     """Running results along a row that up to a block shares."""
 
-    def __init__(self, member: _Member, folding: Folding) -> None:
-        self._member, self._folding = member, folding
+    def __init__(self, member: _Member, folding: Folding, lanes: int) -> None:
+        self._member, self._folding, self._lanes = member, folding, lanes
         (dtype,) = folding.state_dtypes
         self._identity = member.code.constant(folding.fold.identity(dtype)[0], dtype)
         self._so_far = Variable(self._identity)
 
-    def add(self, elements: Value) -> Value:
-        elements = elements.astype(self._folding.dtypes[0]).astype(self._identity.dtype)
+    def add(self, values: Sequence[Value], _: Value | None) -> Value:
+        """What lies past the end of the row comes last, and so changes no result within it."""
+        elements = values[0].astype(self._folding.dtypes[0]).astype(self._identity.dtype)
+        elements = elements.splat(self._lanes)
         own = list(accumulate(map(elements.lane, range(elements.lanes)), self._combine))
         before, total = self._identity, own[-1]
         team = self._member.design.team
