@@ -71,7 +71,7 @@ def _kind(values: Any) -> tuple[Any, ...] | None:
     kind: tuple[Any, ...] = ()
     for value in values:
         if (own := type(value)) is np.ndarray:
-            kind += (value.shape, value.dtype.num)
+            kind += (value.shape, value.strides, value.dtype.num)
         elif own is int:
             kind += (value.bit_length(),)
         elif own in _IGNORED_TYPES or isinstance(value, np.generic | np.memmap | Expr):

@@ -10,14 +10,12 @@ from typing import Any
 import numpy as np
 
 from etlpy import thresholds
-from etlpy.arrays.creation import asarray
 from etlpy.arrays.expression import Expr, at_once
-from etlpy.arrays.tensor import Tensor
 from etlpy.fusing.ledger import Handle, Ledger
 from etlpy.fusing.nested import SETTINGS, is_flat_call, leaves_of, mapped
-from etlpy.fusing.routing import ACCUMULATING, REDUCTIONS, Function, lazy_form, uncomputed
+from etlpy.fusing.routing import Function, Route
 from etlpy.fusing.thunks import Thunk
-from etlpy.fusing.worth import errors_are_watched, numpy_nanoseconds
+from etlpy.fusing.watching import errors_are_watched
 from etlpy.graph.dtypes import arithmetic
 from etlpy.graph.layout import Shape
 from etlpy.memory.leaves import Total
@@ -26,55 +24,64 @@ _ARRAYS: Any = (Handle, np.ndarray)
 
 
 def ufunc_call(ledger: Ledger, function: Function, operands: Any, out: Any = None) -> Any:
-    shape: Shape = ()
+    arguments, size, can_wait = [], 0, True
     for each in operands:
-        if type(each) is ledger.handle_type:
-            own = each.thunk.shape
-        elif type(each) is np.ndarray:
-            own = each.shape
-        else:
-            continue
-        shape = own if own == shape or not shape else _broadcast(shape, own)
-    if not (thunk := _thunk(ledger, function, operands, prod(shape))):
+        if type(each) is ledger.handle_type and each.ledger is ledger:
+            each = each.thunk
+            size = size or each.form.size
+        elif type(each) is not float and type(each) is not int:
+            size = 0
+            break
+        arguments.append(each)
+    # Broadcasting only adds elements, so one large operand settles it.
+    if size < thresholds.FUSED_ELEMENTS or ledger.exports:
+        shapes = [each.shape for each in operands if isinstance(each, _ARRAYS)]
+        arguments, can_wait = _adopted(ledger, operands, _broadcast_size(*shapes))
+    if not (thunk := _thunk(ledger, function, arguments)):
         return None
     if out is not None:
-        return _into(ledger, out, thunk)
-    return ledger.handle_type(thunk, ledger) if thunk.can_wait else _computed(ledger, thunk)
+        return _into(ledger, out, thunk, can_wait)
+    if not can_wait:
+        ledger.compute(thunk)
+    return ledger.handle_type(thunk, ledger)
 
 
-def function_call(ledger: Ledger, function: Function, arguments: Any, options: Any) -> Any:
+def function_call(ledger: Ledger, route: Route, arguments: Any, options: Any) -> Any:
+    function, call, is_reduction, accumulates = route
     if function is np.astype:
         arguments = arguments[0], np.dtype(arguments[1])
-    is_flat = is_flat_call(arguments, options)
-    leaves = [*arguments, *options.values()] if is_flat else list(leaves_of((arguments, options)))
-    arrays = [x.thunk if isinstance(x, Handle) else x for x in leaves if isinstance(x, _ARRAYS)]
-    # Unlike its ufuncs, many of NumPy's functions keep the byte order.
-    if not all(each.dtype.isnative for each in arrays):
+    if not is_flat_call(arguments, options):
+        call, leaves = _nested(call, arguments, options), list(leaves_of((arguments, options)))
+    elif options:
+        call, leaves = _flat(call, len(arguments), *options), [*arguments, *options.values()]
+    else:
+        leaves = arguments
+    size = 0
+    for each in leaves:
+        if isinstance(each, _ARRAYS):
+            form = each.thunk.form if isinstance(each, Handle) else each
+            # Unlike its ufuncs, many of NumPy's functions keep the byte order. And it rounds some
+            # running totals of 16-bit floats at every step, which etlpy does not.
+            if not form.dtype.isnative or (accumulates and form.dtype != arithmetic(form.dtype)):
+                return None
+            size = (size or 1) * form.size if function is np.outer else max(size, form.size)
+    operands, can_wait = _adopted(ledger, leaves, size)
+    if not (thunk := _thunk(ledger, call, operands)):
         return None
-    # NumPy rounds some running totals of 16-bit floats at every step, and etlpy does not.
-    if function in ACCUMULATING and any(each.dtype != arithmetic(each.dtype) for each in arrays):
-        return None
-    sizes = [prod(each.shape) for each in arrays]
-    size = prod(sizes) if function is np.outer else max(sizes, default=0)
-    is_due = function in REDUCTIONS and not options.get("keepdims")
-    call = (_flat if is_flat else _nested)(uncomputed(lazy_form(function)), arguments, options)
-    if not (thunk := _thunk(ledger, call, leaves, size)):
-        return None
-    thunk.is_reduction = function in REDUCTIONS
-    if thunk.can_wait and not is_due:
-        return ledger.handle_type(thunk, ledger)
-    if thunk.shape:
-        return _computed(ledger, thunk)
-    value = at_once(ledger.prepared(thunk), Total)
-    ledger.ran(f"fused into {function.__name__}", thunk.operands[0].expression)
-    return value.peek()[()]
+    thunk.is_reduction = is_reduction
+    is_due = not can_wait or (is_reduction and not options.get("keepdims"))
+    if is_due and not thunk.form.shape:
+        expression = ledger.prepared(thunk)
+        ledger.ran(f"fused into {function.__name__}", expression, thunk.operands[0].built)
+        return at_once(expression, Total).peek()[()]
+    if is_due:
+        ledger.compute(thunk)
+    return ledger.handle_type(thunk, ledger)
 
 
-def _flat(function: Function, arguments: Any, options: Any) -> Function:
+@lru_cache(thresholds.KNOWN_OPERANDS)
+def _flat(function: Function, count: int, *names: str) -> Function:
     """`function`, of a flat list of what the arguments and options hold."""
-    count, names = len(arguments), tuple(options)
-    if not names:
-        return function
     return lambda *given: function(*given[:count], **dict(zip(names, given[count:], strict=True)))
 
 
@@ -89,73 +96,67 @@ def _nested(function: Function, arguments: Any, options: Any) -> Function:
     return call
 
 
-def assign_to(view: Tensor, value: Handle) -> None:
-    """`view[...] = value`, with no array in between."""
-    expression = value.ledger.prepared(Thunk.of(lambda same: same, (value.thunk,)))
-    value.ledger.ran("fused, in place", expression)
-    view[...] = expression
-
-
 @lru_cache(thresholds.CACHE_ENTRIES)
-def _broadcast(first: Shape, second: Shape) -> Shape:
+def _broadcast_size(*shapes: Shape) -> int:
     """If they do not agree, building the expression will say so."""
-    return tuple(map(max, zip_longest(first[::-1], second[::-1], fillvalue=1)))[::-1]
+    return prod(map(max, zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)))
 
 
-def _thunk(ledger: Ledger, function: Function, values: Any, size: int) -> Thunk | None:
+def _thunk(ledger: Ledger, function: Function, arguments: list[Any]) -> Thunk | None:
     ledger.calls += 1
-    if size < thresholds.FUSED_ELEMENTS or not ledger.is_open or errors_are_watched():
+    if not (arguments and ledger.is_open) or errors_are_watched():
         return None
-    ledger.retire()
-    arguments = []
+    if len(ledger.held) > thresholds.WAITING_VALUES or ledger.produced > ledger.retired:
+        ledger.retire()
     try:
-        for each in values:
-            if type(each) is ledger.handle_type and each.ledger is ledger and not ledger.exports:
-                each = each.thunk
-            elif type(each) is not float:
-                each = _operand(ledger, size, each)
-            arguments.append(each)
         thunk = Thunk.of(function, arguments)
     except (TypeError, ValueError, OverflowError, IndexError):
         # NumPy can do what etlpy refuses, or else has its own error for it.
         return None
-    node = thunk.expression.parts[0]
-    ledger.saved_nanoseconds += numpy_nanoseconds(node)
-    if node.operation_count > thresholds.DEFERRED_OPERATIONS:
+    if thunk.form.operation_count > thresholds.DEFERRED_OPERATIONS:
         ledger.store(thunk.operands)
-        thunk.rebuilt()
     return thunk
 
 
-def _operand(ledger: Ledger, size: int, value: Any) -> Any:
-    if isinstance(value, Handle) and value.ledger is ledger:
-        if (array := value.thunk.array) is None or not ledger.is_exported(array):
-            return value.thunk
-        value = array
-    if isinstance(value, SETTINGS) and getattr(value, "isnative", True):
-        return value
-    if type(value) is not np.ndarray:
-        raise TypeError("Its type has rules of its own.")
-    if not value.ndim:
-        return value[()]
-    # Copying a large array would cost as much as computing its reader at once.
-    is_borrowed = 4 * value.size > size
-    return Thunk.holding(value if is_borrowed else value.copy("K"), is_borrowed)
+def _adopted(ledger: Ledger, values: Any, size: int) -> tuple[list[Any], bool]:
+    """The arguments for a call of this size, if it may fuse, and whether it can wait.
+
+    It cannot if the program could change an operand unseen in the meantime.
+    """
+    if size < thresholds.FUSED_ELEMENTS:
+        return [], False
+    arguments, can_wait = [], True
+    for each in values:
+        if type(each) is ledger.handle_type and each.ledger is ledger:
+            each = each.thunk
+            if ledger.exports and each.array is not None and ledger.is_exported(each.array):
+                each = each.array
+        if type(each) is np.ndarray and each.ndim:
+            # Copying a large array would cost as much as computing its reader at once.
+            is_small = 4 * each.size <= size
+            each, can_wait = (
+                Thunk.holding(each.copy("K") if is_small else each),
+                can_wait & is_small,
+            )
+        elif type(each) is np.ndarray:
+            each = each[()]
+        elif type(each) is not Thunk and not _is_setting(each):
+            return [], False
+        arguments.append(each)
+    return arguments, can_wait
 
 
-def _computed(ledger: Ledger, thunk: Thunk) -> Handle:
-    ledger.compute(thunk)
-    ledger.produced += 1
-    return ledger.handle_type(thunk, ledger)
+def _is_setting(value: Any) -> bool:
+    return isinstance(value, SETTINGS) and getattr(value, "isnative", True)
 
 
-def _into(ledger: Ledger, target: Any, thunk: Thunk) -> Any:
+def _into(ledger: Ledger, target: Any, thunk: Thunk, can_wait: bool) -> Any:
     is_own = isinstance(target, Handle) and target.ledger is ledger
     if not (is_own or type(target) is np.ndarray):
         return None
-    if (thunk.shape, thunk.dtype) != (target.shape, target.dtype):
+    if (thunk.form.shape, thunk.form.dtype) != (target.shape, target.dtype):
         return None
-    if is_own and target.thunk.array is None and thunk.can_wait:
+    if is_own and target.thunk.array is None and can_wait:
         # Taking a view would have stored it, so nothing else can see the change.
         target.become(thunk)
         return target
@@ -163,7 +164,5 @@ def _into(ledger: Ledger, target: Any, thunk: Thunk) -> Any:
     if not array.flags.writeable:
         return None
     ledger.before_writing(array)
-    expression = ledger.prepared(thunk)
-    ledger.ran("fused, in place", expression)
-    (target.thunk.expression if is_own else asarray(array))[...] = expression
+    ledger.write(target.thunk if is_own else Thunk.holding(array), thunk)
     return target

@@ -13,10 +13,12 @@ import numpy as np
 from etlpy import thresholds
 from etlpy.arrays.assignment import eval as evaluate
 from etlpy.arrays.expression import Expr
+from etlpy.arrays.tensor import Tensor
 from etlpy.fusing.nested import items_of, refilled
 from etlpy.fusing.thunks import Thunk
-from etlpy.fusing.worth import is_quick_to_repeat, kernel_nanoseconds
+from etlpy.fusing.worth import is_quick_to_repeat, saved_nanoseconds
 from etlpy.graph.dtypes import is_supported
+from etlpy.memory import sharing
 from etlpy.memory.addresses import Array
 
 
@@ -61,14 +63,14 @@ def plain(value: Any) -> Any:
 
 
 def _is_costly(thunk: Thunk) -> bool:
-    return not is_quick_to_repeat(thunk.expression.node)
+    return not is_quick_to_repeat(thunk.expression().node)
 
 
 class Ledger:
     def __init__(self, handle_type: type[Handle], log: list[str] | None = None) -> None:
         self.is_open = True
-        # The arrays that the call has made or been given so far.
-        self.produced = 0
+        # The arrays that the call has made or been given so far, and when it last ran `retire`.
+        self.produced = self.retired = 0
         # The thunks that have a handle and have not run, oldest first, each with that count then.
         self.held: dict[Thunk, int] = {}
         # The handles that are alive, the calls that went through any, and what kernels have saved.
@@ -84,13 +86,12 @@ class Ledger:
 
     def wrapped(self, value: Any) -> Any:
         """A handle for an array of numbers, and anything else as it is."""
-        if not (self.is_open and issubclass(type(value), np.ndarray)):
-            return value
-        if type(value) is np.ndarray and value.ndim and is_supported(value.dtype):
+        if type(value) is np.ndarray and value.ndim and self.is_open and is_supported(value.dtype):
             self.calls += 1
             self.produced += value.base is None
             return self.handle_type(Thunk.holding(value), self)
-        return self.given_away(value)
+        is_array = self.is_open and issubclass(type(value), np.ndarray)
+        return self.given_away(value) if is_array else value
 
     def given_away(self, array: Array) -> Array:
         self.before_writing(array)
@@ -109,8 +110,8 @@ class Ledger:
         """Those of one shape share a pass."""
         if pending := [each for each in thunks if each.array is None]:
             if kept := self._worth_keeping(pending):
-                shapes = {each.shape for each in pending}
-                self._store([each for each in kept if each.shape not in shapes])
+                shapes = {each.form.shape for each in pending}
+                self._store([each for each in kept if each.form.shape not in shapes])
             self._store(kept + pending)
 
     def prepared(self, thunk: Thunk) -> Any:
@@ -123,16 +124,23 @@ class Ledger:
             self._store(self._worth_keeping(pending) + again)
             for each in pending:
                 each.was_computed = True
-        return thunk.rebuilt()
+        return thunk.expression()
 
     def compute(self, thunk: Thunk) -> None:
         """Store one whose operands the running call holds."""
         expression = self.prepared(thunk)
-        self.ran("fused", expression)
-        thunk.keep(expression.eval())
+        self._keep(thunk, expression, expression.eval())
+
+    def write(self, target: Thunk, value: Thunk) -> None:
+        """Assign to an array that no pending value reads, with no array in between."""
+        expression, tensor = self.prepared(value), target.expression()
+        self.ran("fused, in place", expression)
+        sharing.enlist(tensor.parts[1] + expression.parts[1])
+        tensor[...] = expression
 
     def retire(self) -> None:
         """Store what has waited long: it keeps its operands alive, which NumPy would have freed."""
+        self.retired = self.produced
         while self.held:
             thunk, since = next(iter(self.held.items()))
             is_old = self.produced - since > thresholds.AWAITED_ARRAYS
@@ -141,13 +149,14 @@ class Ledger:
             self.store([thunk])
 
     def close(self) -> None:
-        self.store(list(self.held))
+        self._store(list(self.held))
         self.is_open = False
 
-    def ran(self, heading: str, expression: Expr) -> None:
+    def ran(self, heading: str, expression: Expr, shown: Expr | None = None) -> None:
         """Note a kernel."""
-        self.saved_nanoseconds -= kernel_nanoseconds(expression.parts[0])
-        self.note(heading, expression)
+        self.saved_nanoseconds += saved_nanoseconds(expression.parts[0])
+        if self._log is not None:
+            self.note(heading, expression if shown is None else shown)
 
     def note(self, heading: str, subject: str | Expr) -> None:
         if self._log is not None:
@@ -170,11 +179,16 @@ class Ledger:
         return kept
 
     def _store(self, thunks: Sequence[Thunk]) -> None:
-        pending = [each for each in dict.fromkeys(thunks) if each.array is None]
-        if expressions := [each.rebuilt() for each in pending]:
+        if len(thunks) == 1 and (thunk := thunks[0]).array is None:
+            self._keep(thunk, expression := thunk.expression(), expression.eval())
+        elif pending := [each for each in dict.fromkeys(thunks) if each.array is None]:
+            expressions = [each.expression() for each in pending]
             values: Any = evaluate(*expressions) if len(pending) > 1 else [expressions[0].eval()]
-            for thunk, expression, value in zip(pending, expressions, values, strict=True):
-                self.ran("fused", expression)
-                thunk.keep(value)
-                self.produced += 1
-                self.held.pop(thunk, None)
+            for each in zip(pending, expressions, values, strict=True):
+                self._keep(*each)
+
+    def _keep(self, thunk: Thunk, expression: Expr, value: Tensor) -> None:
+        self.ran("fused", expression)
+        thunk.keep(value)
+        self.produced += 1
+        self.held.pop(thunk, None)

@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from etlpy import thresholds
 from etlpy.arrays.dispatch import LAZY_FUNCTIONS, LAZY_UFUNCS
 from etlpy.evaluator.context import current_settings
 from etlpy.ops import erf, sigmoid
@@ -23,7 +24,7 @@ _ELEMENTWISE: dict[Function, int] = {
     np.isclose: 5,
 }
 # These are put off only with `keepdims=True`, which is how a row-wise program uses them.
-REDUCTIONS: dict[Function, int] = {
+_REDUCTIONS: dict[Function, int] = {
     **dict.fromkeys((np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all), 2),
     **dict.fromkeys((np.min, np.max, np.amin, np.amax, np.argmin, np.argmax), 2),
     **dict.fromkeys((np.nansum, np.nanmean, np.nanmin, np.nanmax, np.count_nonzero), 2),
@@ -31,7 +32,7 @@ REDUCTIONS: dict[Function, int] = {
     np.linalg.norm: 3,
     np.einsum: 9,
 }
-ACCUMULATING = frozenset(
+_ACCUMULATING = frozenset(
     (
         *(np.sum, np.prod, np.mean, np.var, np.std, np.nansum, np.nanmean),
         *(np.cumsum, np.cumprod, np.linalg.norm, np.einsum),
@@ -68,16 +69,19 @@ READ_ONLY = frozenset(
 EXPORTING = frozenset(("flat", "data", "ctypes", "base", "__dlpack__", "__dlpack_device__"))
 
 
+class Route(NamedTuple):
+    function: Function
+    lazy: Function
+    is_reduction: bool
+    accumulates: bool
+
+
 def lazy_form(function: Any) -> Any:
     """etlpy's own function for one of NumPy's or SciPy's, or None."""
+    if known := LAZY_UFUNCS.get(function) or LAZY_FUNCTIONS.get(function):
+        return known
     special = sys.modules.get("scipy.special")
-    known = LAZY_UFUNCS.get(function) or LAZY_FUNCTIONS.get(function)
-    return known or (special and {special.erf: erf, special.expit: sigmoid}.get(function))
-
-
-def uncomputed(function: Any) -> Any:
-    """The form of a reduction that leaves even a scalar to be computed later."""
-    return getattr(function, "lazily", function)
+    return special and {special.erf: erf, special.expit: sigmoid}.get(function)
 
 
 def threaded_transform(function: Function, arguments: Any, options: Any) -> Function | None:
@@ -95,8 +99,14 @@ def threaded_transform(function: Function, arguments: Any, options: Any) -> Func
     return partial(getattr(scipy, function.__name__), workers=workers)
 
 
-def may_fuse(function: Function, arguments: Any, options: dict[str, Any]) -> bool:
+@lru_cache(thresholds.CACHE_ENTRIES)
+def route_of(function: Function, count: int, *options: str) -> Route | None:
+    """For a call with so many arguments and these keywords, unless it is NumPy's to make."""
     # With fewer arguments `where` is `nonzero`, and `einsum` may give a view.
     least = 3 if function in (np.where, np.einsum) else 1
-    most = _ELEMENTWISE.get(function) or REDUCTIONS.get(function, 0)
-    return least <= len(arguments) <= most and _NUMPY_ONLY_OPTIONS.isdisjoint(options)
+    most = _ELEMENTWISE.get(function) or _REDUCTIONS.get(function, 0)
+    if not (least <= count <= most and _NUMPY_ONLY_OPTIONS.isdisjoint(options)):
+        return None
+    # That form of a reduction leaves even a scalar to be computed later.
+    lazy = getattr(own := lazy_form(function), "lazily", own)
+    return Route(function, lazy, function in _REDUCTIONS, function in _ACCUMULATING)

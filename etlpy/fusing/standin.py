@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Collection, Iterator
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -53,11 +52,21 @@ def _operators(ufunc: np.ufunc, name: str) -> dict[str, Function]:
     return {f"__{prefix}{name}__": make(prefix) for prefix in prefixes}
 
 
+def _attribute(name: str) -> Any:
+    """One of NumPy's own, on the array."""
+    if name in routing.EXPORTING:
+        return property(lambda self: getattr(self.exported(), name))
+    if not callable(method := getattr(np.ndarray, name)):
+        return property(lambda self: self.ledger.wrapped(getattr(self.stored(), name)))
+    return lambda self, *given, **named: in_numpy(self.ledger, name, method, (self, *given), named)
+
+
 def _part(name: str) -> property:
-    return property(
-        lambda self: self.__getattr__(name),
-        lambda self, value: setattr(self.exported(), name, plain(value)),
-    )
+    return _attribute(name).setter(lambda self, value: setattr(self.exported(), name, plain(value)))
+
+
+def _same(value: Any) -> Any:
+    return value
 
 
 def _is_basic(key: Any) -> bool:
@@ -82,8 +91,8 @@ class StandIn(Handle, NDArrayOperatorsMixin):
         self, function: Function, _: Collection[type], arguments: Any, options: dict[str, Any]
     ) -> Any:
         written = None
-        if routing.may_fuse(function, arguments, options):
-            result, written = deferring.function_call(self.ledger, function, arguments, options), ()
+        if route := routing.route_of(function, len(arguments), *options):
+            result, written = deferring.function_call(self.ledger, route, arguments, options), ()
             if result is not None:
                 return result
         elif transform := routing.threaded_transform(function, arguments, options):
@@ -102,21 +111,21 @@ class StandIn(Handle, NDArrayOperatorsMixin):
         is_pandas = sys._getframe(1).f_globals.get("__name__", "").startswith("pandas.")
         return StandIn if is_pandas else np.ndarray
 
-    dtype = property(operator.attrgetter("thunk.dtype"))
-    ndim = property(lambda self: len(self.thunk.shape))
-    size = property(lambda self: prod(self.thunk.shape))
+    dtype = property(operator.attrgetter("thunk.form.dtype"))
+    ndim = property(lambda self: len(self.thunk.form.shape))
+    size = property(operator.attrgetter("thunk.form.size"))
     real, imag, flat = map(_part, ("real", "imag", "flat"))
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.thunk.shape
+        return self.thunk.form.shape
 
     @shape.setter
     def shape(self, shape: Any) -> None:
         array = self.stored()
         self.ledger.before_writing(array)
         # Views that were taken before still derive from the old shape.
-        _ = self.thunk.expression
+        self.thunk.expression()
         array.shape = shape
         self.become(Thunk.holding(array))
 
@@ -126,25 +135,18 @@ class StandIn(Handle, NDArrayOperatorsMixin):
     __contains__ = _reading(operator.contains)
     __reduce_ex__ = _reading(lambda array, _: (np.array, (array,)))
 
-    def __getattr__(self, name: str) -> Any:
-        if name in routing.EXPORTING:
-            return getattr(self.exported(), name)
-        if name.startswith("_"):
-            raise AttributeError(name)
-        if not callable(method := getattr(np.ndarray, name)):
-            return self.ledger.wrapped(getattr(self.stored(), name))
-        return lambda *given, **named: in_numpy(self.ledger, name, method, (self, *given), named)
+    __dlpack__, __dlpack_device__ = map(_attribute, ("__dlpack__", "__dlpack_device__"))
 
     def astype(self, dtype: Any, *others: Any, **options: Any) -> Any:
         if others or options:
-            return self.__getattr__("astype")(dtype, *others, **options)
+            return _attribute("astype")(self, dtype, *others, **options)
         return np.astype(self, dtype)  # type: ignore[call-overload]
 
     def copy(self, order: Any = "C") -> Any:
         array = self.thunk.array
         if order == "C" and array is not None and array.flags.c_contiguous:
             return np.astype(self, array.dtype)  # type: ignore[call-overload]
-        return self.__getattr__("copy")(order)
+        return _attribute("copy")(self, order)
 
     def __buffer__(self, flags: int) -> memoryview:
         """Python uses it from 3.12 on."""
@@ -185,7 +187,8 @@ class StandIn(Handle, NDArrayOperatorsMixin):
         is_pending = type(value) is StandIn and value.ledger is ledger and value.thunk.array is None
         view = array[key] if is_pending and is_basic else None
         if isinstance(view, np.ndarray) and view.flags.writeable:
-            deferring.assign_to(self.thunk.view(view, key).expression, value)
+            # Unlike the operands of an operation, the value itself is not for the ledger to store.
+            ledger.write(self.thunk.view(view, key), Thunk.of(_same, (value.thunk,)))
         else:
             array[key] = plain(value)
 
@@ -199,6 +202,9 @@ def _method(function: Function) -> Function:
 
 for _name in routing.METHODS:
     setattr(StandIn, _name, _method(getattr(np, _name)))
+for _name in dir(np.ndarray):
+    if not (_name.startswith("_") or hasattr(StandIn, _name)):
+        setattr(StandIn, _name, _attribute(_name))
 for _name, _ufunc in routing.OPERATORS.items():
     for _each in _operators(_ufunc, _name).items():
         setattr(StandIn, *_each)

@@ -9,20 +9,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import repeat
 from math import inf
-from operator import attrgetter, is_not
 from typing import Any
 
 import numpy as np
 
-from etlpy.arrays.expression import Expr
 from etlpy.arrays.tensor import Tensor
-from etlpy.graph.dtypes import DType
-from etlpy.graph.layout import Shape
 from etlpy.memory import sharing
 from etlpy.memory.addresses import Array
 from etlpy.memory.history import Clock
 
-_built_of = attrgetter("_built")
 # It advances whenever a thunk is stored.
 _stores = Clock()
 
@@ -30,69 +25,66 @@ _stores = Clock()
 class Thunk:
     """An array, or `function(*arguments)`, among whose arguments are other thunks."""
 
-    __slots__ = (
-        *("array", "shape", "dtype", "operands", "can_wait", "is_reduction", "was_computed"),
-        *("_call", "_built", "_inputs", "_time"),
-    )
-    array: Array | None
-    shape: Shape
-    dtype: DType
-    operands: Sequence[Thunk]
-    can_wait: bool
-    """The program can change a borrowed array unseen, so its readers cannot."""
-    is_reduction: bool
-    was_computed: bool
-    _built: Any
-    _call: Any
-    _inputs: Sequence[Expr]
-    _time: float
-    """Unless something has been stored since, its expression is up to date."""
+    form: Any
+    """Its array or its node, for the shape and the dtype."""
+    function: Callable[..., Any]
+    # Making one is on the warm path, so each sets only what differs from these.
+    arguments: Sequence[Any] = ()
+    array: Array | None = None
+    built: Any = None
+    time: float = -1
+    """Unless something has been stored since, `built` is its expression."""
+    is_reduction = was_computed = False
+    _changed = -1
+    _source: tuple[Thunk, Any] | None = None
 
-    @classmethod
-    def holding(cls, array: Array, is_borrowed: bool = False) -> Thunk:
-        thunk = cls()
-        thunk._hold(array, None)
-        thunk.shape, thunk.dtype, thunk.can_wait = array.shape, array.dtype, not is_borrowed
-        thunk.is_reduction = thunk.was_computed = False
+    @staticmethod
+    def holding(array: Array) -> Thunk:
+        thunk = Thunk()
+        thunk.array = thunk.form = array
         return thunk
 
-    @classmethod
-    def of(cls, function: Callable[..., Any], arguments: Sequence[Any]) -> Thunk:
+    @staticmethod
+    def of(function: Callable[..., Any], arguments: Sequence[Any]) -> Thunk:
         """It raises whatever building the expression does."""
-        thunk = cls()
-        thunk._call, thunk.array = (function, arguments), None
-        thunk.is_reduction = thunk.was_computed = False
-        node = thunk._build().parts[0]
-        thunk.shape, thunk.dtype = node.shape, node.dtype
+        inputs, thunk, now = [], Thunk(), _stores.now
+        for each in arguments:
+            if type(each) is Thunk:
+                each = each.built if each.time >= now else each.expression()
+            inputs.append(each)
+        thunk.built = built = function(*inputs)
+        thunk.form, thunk.time = built.parts[0], now
+        thunk.function, thunk.arguments = function, arguments
         return thunk
+
+    @property
+    def operands(self) -> list[Thunk]:
+        return [each for each in self.arguments if type(each) is Thunk]
 
     def view(self, array: Array, key: Any) -> Thunk:
         """For `array`, which is its own at a basic `key`. A tensor remembers such views."""
         thunk = Thunk.holding(array)
-        if self._call is None:
-            thunk._call = self, key
+        if self._source is None:
+            thunk._source = self, key
         return thunk
 
-    @property
     def expression(self) -> Any:
-        """As it was last built."""
-        if self._built is None:
-            assert self.array is not None
-            if self._call:
-                self._built = self._call[0].expression[self._call[1]]
-            else:
-                self._built = Tensor(sharing.wrap(self.array))
-        return self._built
-
-    def rebuilt(self) -> Any:
-        """The expression over whatever has been stored since it was written."""
-        if self._time < _stores.now:
-            for thunk in self.upstream():
-                if any(map(is_not, map(_built_of, thunk.operands), thunk._inputs)):
-                    thunk._build()
-                elif thunk.operands:
-                    thunk._time = _stores.now
-        return self.expression
+        """Over whatever has been stored so far."""
+        if self.time >= (now := _stores.now):
+            return self.built
+        if self.array is None:
+            inputs, has_changed = [], False
+            for each in self.arguments:
+                inputs.append(each.expression() if type(each) is Thunk else each)
+                has_changed |= type(each) is Thunk and each._changed > self.time
+            if has_changed:
+                self.built, self._changed = self.function(*inputs), now
+            self.time = now
+        elif self._source:
+            self.built, self.time = self._source[0].expression()[self._source[1]], inf
+        else:
+            self.built, self.time = Tensor(sharing.wrap_unlisted(self.array)), inf
+        return self.built
 
     def upstream(self) -> list[Thunk]:
         """All that it is computed from, operands first, and then itself."""
@@ -106,33 +98,12 @@ class Thunk:
         return any(map(np.may_share_memory, stored, repeat(array)))
 
     def keep(self, value: Tensor) -> None:
-        self._hold(sharing.export(value.parts[1][0]), value)
-        self.can_wait = True
-        _stores.now += 1
-
-    def _hold(self, array: Array, tensor: Tensor | None) -> None:
-        self.array, self._built, self._call, self._time = array, tensor, None, inf
-        self.operands = self._inputs = ()
+        self.array = sharing.export_unlisted(value.parts[1][0])
+        self.built, self.time, self.arguments = value, inf, ()
+        self._changed = _stores.now = _stores.now + 1
 
     def _visit(self, seen: dict[Thunk, None]) -> None:
-        for operand in self.operands:
-            if operand not in seen:
-                operand._visit(seen)
+        for each in self.arguments:
+            if type(each) is Thunk and each not in seen:
+                each._visit(seen)
         seen[self] = None
-
-    def _build(self) -> Any:
-        function, arguments = self._call
-        operands, inputs, given = [], [], []
-        time: float = _stores.now
-        can_wait = True
-        for each in arguments:
-            if type(each) is Thunk:
-                operands.append(each)
-                can_wait &= each.can_wait
-                if each._time < time:
-                    time = each._time
-                inputs.append(each := each.expression if each._built is None else each._built)
-            given.append(each)
-        self._built = function(*given)
-        self.operands, self._inputs, self._time, self.can_wait = operands, inputs, time, can_wait
-        return self._built

@@ -1,89 +1,56 @@
-"""Whether fusing is allowed, and whether it pays.
+"""Whether fusing pays.
 
-The times are estimates from sizes and dtypes. Measuring them would let the load on the machine
-decide which library computes a value, and so its last bits.
+The times are estimates from sizes, dtypes and layouts. Measuring them would let the load on the
+machine decide which library computes a value, and so its last bits.
 """
 
-from contextvars import ContextVar, copy_context
 from functools import lru_cache
-from typing import Any
-
-import numpy as np
 
 from etlpy import thresholds
-from etlpy.graph.dtypes import arithmetic
+from etlpy.evaluator.hints import strip_hints
+from etlpy.graph.dtypes import FLOAT64, arithmetic
 from etlpy.graph.node import TENSOR, Node, walk
+from etlpy.graph.ordering import memory_order
+from etlpy.graph.structural import RESHAPE, VIEW
 
-# NumPy converts a 16-bit float in software, which takes as long as moving so many bytes.
-_HALF_BYTES = 100
-_BYTES_A_NANOSECOND, _COST_OF_A_PASS = 45, 8
-_SCALAR_NANOSECONDS = 0.5
-# NumPy calls the C library for each element of these, and of any costly complex function.
-# A kernel saves about so many nanoseconds on each call.
-_FLOAT_CALLS = {
-    "float_power": 5,
-    "floor_divide": 5,
-    "fmod": 5,
-    "hypot": 2.5,
-    "logaddexp": 10,
-    "logaddexp2": 10,
-    "remainder": 5,
+# Within a core's own cache, and beyond it.
+_BYTES_A_NANOSECOND, _CACHED_BYTES = (100, 40), 1 << 20
+
+# The rest are nanoseconds. These are for one of NumPy's calls, and for each of its inner loops.
+_CALL, _INNER_LOOP = 600, 10
+# For each byte and each unit of an operation's cost, in vectors.
+_VECTOR = 0.003
+# For each element that NumPy takes by itself: in a plain loop, converted from a 16-bit float in
+# software, and through a costly complex function.
+_PLAIN, _HALF, _COMPLEX = 0.5, 2, 25
+# The same for the functions that have no vectors: of any real number, and of floats alone.
+_SCALAR_LOOPS = {
+    **dict.fromkeys(("floor_divide", "remainder", "fmod", "power", "cumsum", "cumprod"), 1.5),
+    **dict.fromkeys(("gcd", "lcm", "float_power"), 6),
+    "where": 1,
 }
-_DOUBLE_CALLS = _FLOAT_CALLS | {"cos": 5, "sin": 5}
-_COMPLEX_CALL = 12
-
-
-def _error_state() -> ContextVar[Any]:
-    """Reading the variable that `errstate` sets is ten times as quick as `geterr`."""
-    before = copy_context()
-    with np.errstate(all="ignore"):
-        return next(key for key, value in copy_context().items() if before.get(key) is not value)
-
-
-_current_errors = _error_state().get
-
-
-def errors_are_watched() -> bool:
-    """Kernels do not notice floating-point errors, so then NumPy must do the work."""
-    return _are_watched(_current_errors())
-
-
-@lru_cache(16)
-def _are_watched(_: object) -> bool:
-    return not {"ignore", "warn"}.issuperset(np.geterr().values())
+_FLOAT_LOOPS = {
+    **dict.fromkeys(("sign", "copysign"), 0.5),
+    **dict.fromkeys(("logical_and", "logical_or", "logical_xor", "logical_not"), 0.6),
+    **dict.fromkeys(("fabs", "deg2rad", "rad2deg", "heaviside", "spacing", "prod"), 1.2),
+    **dict.fromkeys(("cumsum", "cumprod", "modf_fraction", "frexp_mantissa"), 2),
+    **dict.fromkeys(("nextafter", "hypot"), 3),
+    **dict.fromkeys(("floor_divide", "remainder", "fmod", "erf", "float_power"), 6),
+    **dict.fromkeys(("logaddexp", "logaddexp2"), 12),
+}
+_DOUBLE_LOOPS = _FLOAT_LOOPS | dict.fromkeys(("sin", "cos"), 7)
 
 
 @lru_cache(thresholds.CACHE_ENTRIES)
-def numpy_nanoseconds(node: Node) -> float:
-    """Roughly what NumPy takes for the root of a graph, or for the reduction just beneath it."""
-    arrays = [each for each in (node, *node.operands) if each.shape] or [node]
-    if node.reduction_depth and not node.is_reduction and node.size < thresholds.FUSED_ELEMENTS:
-        return max(map(numpy_nanoseconds, node.operands), default=0)
-    width = max(x.dtype.itemsize if x.dtype == arithmetic(x.dtype) else _HALF_BYTES for x in arrays)
-    # The costlier a function is, the less of it NumPy has vectorised.
-    passes = 1 + (node.operation.cost / _COST_OF_A_PASS) ** 1.5
-    each_element = (
-        width * passes / _BYTES_A_NANOSECOND + _has_no_vectors(node) * _SCALAR_NANOSECONDS
-    )
-    return max(each.size for each in arrays) * max(each_element, _call_nanoseconds(node))
-
-
-def _call_nanoseconds(node: Node) -> float:
-    operation, dtype = node.operation, node.dtype
-    if dtype.kind == "c":
-        has_kernel = operation.formula is not None and operation.takes_complex
-        return _COMPLEX_CALL if has_kernel and operation.cost >= _COST_OF_A_PASS else 0
-    calls = _DOUBLE_CALLS if dtype == np.float64 else _FLOAT_CALLS
-    return calls.get(operation.name, 0) if dtype.kind == "f" else 0
-
-
-def _has_no_vectors(node: Node) -> bool:
-    """NumPy goes element by element to choose, to convert, and over memory with gaps."""
-    converts = any(
-        x.shape and x.dtype != y for x, y in zip(node.operands, node.signature, strict=False)
-    )
-    has_gaps = any(x.operation is TENSOR and not x.layout.is_dense for x in node.operands)
-    return node.operation.name == "where" or converts or has_gaps
+def saved_nanoseconds(root: Node) -> float:
+    """What a kernel for this graph gains over a call of NumPy for each of its operations."""
+    nodes = list(walk(strip_hints(root)[0]))
+    calls = [each for each in nodes if each.operands and not _is_free(each)]
+    arrays = [root, *(each for each in nodes if each.operation is TENSOR)]
+    kernel = _moving(arrays) + sum(map(_computing, calls))
+    # Whatever the machine, so that its cores decide no last bits either.
+    threads = 2
+    return sum(map(_in_numpy, calls)) - kernel / threads - thresholds.FUSED_KERNEL_NANOSECONDS
 
 
 @lru_cache(thresholds.CACHE_ENTRIES)
@@ -98,9 +65,65 @@ def is_quick_to_repeat(root: Node) -> bool:
     )
 
 
-def kernel_nanoseconds(node: Node) -> float:
-    """The same for one kernel that gives this value, with the Python around it."""
-    return (
-        thresholds.FUSED_KERNEL_NANOSECONDS
-        + node.size * node.dtype.itemsize / _BYTES_A_NANOSECOND / 2
+def _is_free(node: Node) -> bool:
+    """NumPy copies nothing for a view, but it does to repeat elements."""
+    if node.operation is RESHAPE:
+        return not any(each.size < node.size for each in walk(node) if each.operation is TENSOR)
+    return node.operation is VIEW or (
+        node.operation.name == "astype" and len({*node.signature}) == 1
     )
+
+
+def _moving(arrays: list[Node]) -> float:
+    byte_count = sum(each.size * each.dtype.itemsize for each in arrays)
+    return byte_count / _BYTES_A_NANOSECOND[byte_count > _CACHED_BYTES]
+
+
+def _computing(node: Node) -> float:
+    return node.size * arithmetic(node.dtype).itemsize * node.operation.cost * _VECTOR
+
+
+def _in_numpy(node: Node) -> float:
+    arrays = [node, *(each for each in node.operands if each.shape)]
+    widest = max(arrays, key=lambda each: each.size)
+    in_vectors = _moving(arrays) + _computing(node)
+    loops = widest.size / _inner_extent(node, widest) if widest.size else 0
+    return _CALL + max(in_vectors, widest.size * _one_by_one(node)) + loops * _INNER_LOOP
+
+
+def _one_by_one(node: Node) -> float:
+    """For each element, if NumPy has no vectors for it."""
+    if not (node.operation.formula or node.operation.fold):
+        return _PLAIN * (node.operation is RESHAPE)
+    dtype, name = node.signature[0], node.operation.name
+    if dtype.kind == "c":
+        return _COMPLEX if node.operation.cost >= thresholds.STORED_COST else _PLAIN
+    loops = _SCALAR_LOOPS if dtype.kind in "biu" else _FLOAT_LOOPS
+    loops = _DOUBLE_LOOPS if dtype == FLOAT64 else loops
+    pairs = zip(node.operands, node.signature, strict=False)
+    converts = any(each.shape and each.dtype != wanted for each, wanted in pairs)
+    is_plain = converts or any(map(_has_gaps, node.operands))
+    is_half = any(each.dtype != arithmetic(each.dtype) for each in (node, *node.operands))
+    return loops.get(name, 0) + is_plain * _PLAIN + is_half * _HALF
+
+
+def _has_gaps(node: Node) -> bool:
+    """Whether NumPy's vectors cannot step through it."""
+    if node.operation is not TENSOR or not node.shape:
+        return False
+    layout = node.layout
+    step = min((each for each in layout.strides if each), key=abs, default=layout.dtype.itemsize)
+    return step != layout.dtype.itemsize or layout.element_alignment < layout.dtype.itemsize
+
+
+def _inner_extent(node: Node, widest: Node) -> int:
+    """The elements that one of NumPy's inner loops takes."""
+    arrays = [each for each in node.operands if each.size > 1]
+    order = [axis for axis in memory_order(widest) if widest.shape[axis] > 1]
+    is_one_run = node.size == 1 or all(
+        each.shape == node.shape
+        and memory_order(each) == memory_order(node)
+        and (each.operands or each.layout.is_dense)
+        for each in arrays
+    )
+    return widest.size if is_one_run or not order else widest.shape[order[-1]]

@@ -17,6 +17,7 @@ from etlpy.graph.dtypes import DType, part_of
 from etlpy.graph.layout import CPU, CUDA, FULL_ALIGNMENT, Layout, Shape
 from etlpy.graph.node import Node, input_node
 from etlpy.memory.addresses import Array, address_of, array_at, viewed_skeleton
+from etlpy.memory.pool import pool_on
 from etlpy.memory.storage import Storage
 
 # One bit for each view, reused in turn: expressions whose masks share no bit share no leaf.
@@ -132,11 +133,13 @@ class View(Leaf):
     @classmethod
     def allocate(cls, node: Node) -> View:
         """Fresh memory in the packed layout of input `node`."""
+        layout = node.layout
         try:
-            storage = Storage.allocate(node.layout.nbytes, node.layout.device)
+            block = pool_on(layout.device).take(layout.nbytes)
         except MemoryError as error:
             raise MemoryError(f"No room for {node.dtype} of shape {node.shape}. {error}") from None
-        return cls(storage, storage.low, node)
+        address = block.address
+        return cls(Storage(layout.device, address, address + layout.nbytes, block), address, node)
 
     def read(self, device: str) -> int:
         storage, address = self.storage, self.argument

@@ -7,12 +7,13 @@ of one storage with one history.
 import os
 import threading
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from weakref import ref
 
 from etlpy.graph.layout import CPU, CUDA
 from etlpy.graph.node import Node
 from etlpy.memory.addresses import Array, address_of, array_at
-from etlpy.memory.leaves import View, node_for
+from etlpy.memory.leaves import Leaf, View, node_for
 from etlpy.memory.pool import Block
 from etlpy.memory.storage import Storage
 
@@ -93,6 +94,31 @@ def adopt(array: Array) -> View:
     node = node_for(array.shape, array.strides, array.dtype, CPU, address)
     low, high = node.layout.span
     return View(Storage(CPU, address + low, address + high, array), address, node)
+
+
+def wrap_unlisted(array: Array) -> View:
+    """As `wrap`, in half the time, for a caller that will `enlist` it before any write."""
+    view = adopt(array)
+    view.writable = array.flags.writeable
+    view.storage.shared = view.storage.unlisted = True
+    return view
+
+
+def export_unlisted(view: View) -> Array:
+    """The same for `export`, of a new tensor."""
+    storage = view.storage
+    if not storage.writable:
+        storage.settle()
+    storage.shared = storage.unlisted = True
+    return array_at(view.argument, view.node.layout, storage)
+
+
+def enlist(leaves: Iterable[Leaf]) -> None:
+    """Join each with the other wraps of its memory, so that an assignment sees what overlaps."""
+    for leaf in leaves:
+        if (part := leaf.storage).unlisted and part.high > part.low:
+            with _lock:
+                _registries[CPU].storage_for(part.low, part.high, part.owner)[0].absorb(part)
 
 
 def expose(view: View) -> int:

@@ -32,7 +32,7 @@ class Storage:
     """
 
     __slots__ = (
-        *("home", "low", "high", "shared", "readable", "writable", "guard"),
+        *("home", "low", "high", "shared", "unlisted", "readable", "writable", "guard"),
         *("written", "latest", "writes", "views"),
         *("_owners", "_shifts", "_stale", "__weakref__"),
     )
@@ -43,6 +43,8 @@ class Storage:
         self.high = high
         # Another library can change a shared home unseen, so its mirror lasts one assignment.
         self.shared = False
+        # Other wraps of its memory may then have storages of their own. See `sharing.enlist`.
+        self.unlisted = False
         # Whether a kernel at home may use a view's address with no transfer and no change of flags.
         self.readable = self.writable = True
         self.guard: Guard | None = None
@@ -55,11 +57,6 @@ class Storage:
         self._shifts = {home: 0}
         # The bytes that a side lacks. Between assignments, at most one side is listed.
         self._stale: dict[str, list[Span]] = {}
-
-    @classmethod
-    def allocate(cls, byte_count: int, device: str) -> Storage:
-        block = pool_on(device).take(byte_count)
-        return cls(device, block.address, block.address + byte_count, block)
 
     @property
     def owner(self) -> object:

@@ -27,7 +27,7 @@ from etlpy.fusing.libraries.proxy import (
 )
 from etlpy.fusing.nested import leaves_of
 from etlpy.fusing.reach import within_reach
-from etlpy.fusing.worth import errors_are_watched
+from etlpy.fusing.watching import errors_are_watched
 
 # For each type that gets a proxy, the module and the class of its drafts. Subclasses get none.
 _DRAFTS = {
