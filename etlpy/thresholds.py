@@ -54,6 +54,8 @@ SCAN_BLOCKS, SCAN_BLOCK, COLUMN_SCAN_BLOCK = 8, 4096, 32
 
 # NumPy fills a smaller tensor, which needs no kernel compiled.
 NUMPY_FILL_BYTES = 256 << 10
+# And it finds the nonzero elements among fewer than these.
+NONZERO_ELEMENTS = 8192
 
 # The work that repays one more thread, in nanoseconds.
 THREAD_NANOSECONDS = 1500
@@ -76,7 +78,10 @@ TENSOR_CORE_PRODUCT_SIZE = 20**3
 # cuBLAS also wins where the inner axis is this many times as long as a row of the result.
 TILE_DEPTH_PER_COLUMN = 16
 
-# And BLAS where the inner axis is this long, and the result is no larger.
+# Without it, a product on the GPU this deep and with so few results is a reduction.
+SUMMED_DEPTH, SUMMED_PRODUCTS = 128, 1 << 14
+
+# BLAS wins where the inner axis is this long, and the result is no larger.
 BLAS_DEPTH = 1 << 15
 
 # The most steps of the inner axis that a product takes before it moves on to other rows.

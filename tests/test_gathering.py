@@ -110,6 +110,16 @@ def test_on_the_gpu_masks_and_writes_download_no_array(key, gpu):
             assert_same(tensor.copy(), expected)
 
 
+@pytest.mark.parametrize("shape", [(9001,), (97, 101), (3, 1, 5, 700)])
+@pytest.mark.parametrize("share", [0, 0.4, 1])
+def test_nonzero_of_large_arrays(shape, share, device, rng):
+    x = np.asfortranarray(np.where(rng.random(shape) < share, np.nan, -0.0))
+    tensor = etl.array(x, device=device)
+    fused = etl.fuse(lambda a: (*(-a).nonzero(), *np.where(a)))(x)
+    for actual, expected in zip(tensor.nonzero() + fused, x.nonzero() * 3, strict=True):
+        assert_same(actual, expected)
+
+
 def test_nonzero_and_a_permuting_write_on_the_gpu(gpu, rng):
     x, order = rng.integers(0, 2, (300, 1, 257)), rng.permutation(300)
     tensor = etl.array(x, device="cuda")

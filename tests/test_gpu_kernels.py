@@ -56,6 +56,25 @@ def test_a_complex_product_takes_nothing_from_past_the_end_of_its_row(gpu):
         assert_same(on_gpu(z).prod(), z.prod())
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "complex64"])
+def test_a_product_with_few_results_shares_out_its_inner_axis(dtype, gpu, rng):
+    a, b = (rng.integers(0, 3, shape).astype(dtype) for shape in ((2, 3, 200), (200, 5)))
+    x, y = on_gpu(a), on_gpu(b)
+    with etl.select(gemm="cuda"):
+        assert "threads" in str(etl.explain(x @ y)) and "tile" not in str(etl.explain(x @ y))
+        assert_same(x @ y + x[..., :5], a @ b + a[..., :5])
+        assert_same(x[0, 0] @ y, a[0, 0] @ b)
+        assert_same(etl.einsum("bik,kj->jib", x, y), np.einsum("bik,kj->jib", a, b))
+        assert_same(etl.batch_matmul(x, x, trans_b=True), a @ a.mT)
+
+
+def test_a_very_long_product_of_integers_goes_in_chunks(gpu, rng):
+    a = rng.integers(0, 2**63, (2, 70_001), "uint64")
+    x = on_gpu(a)
+    assert len(etl.explain(x @ x.T).steps) == 2
+    assert_same(x @ x.T, a @ a.T)
+
+
 def test_one_team_sums_columns_of_several_dtypes(gpu):
     arrays = [sample((300, 5), dtype) for dtype in ("float64", "complex64", "int64", "float32")]
     for total, x in zip(etl.eval(*(on_gpu(x).sum(0) for x in arrays)), arrays, strict=True):

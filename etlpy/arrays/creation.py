@@ -135,12 +135,12 @@ def full_like(model: Any, fill_value: Any, dtype: DTypeLike | None = None, **whe
 
 def zeros_like(model: Any, dtype: DTypeLike | None = None, **where: Any) -> Tensor:
     """`empty_like`, filled with zeros."""
-    return full_like(model, 0, dtype, **where)
+    return _filled(empty_like(model, dtype, **where), 0)
 
 
 def ones_like(model: Any, dtype: DTypeLike | None = None, **where: Any) -> Tensor:
     """`empty_like`, filled with ones."""
-    return full_like(model, 1, dtype, **where)
+    return _filled(empty_like(model, dtype, **where), 1)
 
 
 def arange(

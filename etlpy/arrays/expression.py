@@ -14,12 +14,13 @@ from etlpy.arrays.foreign import check_labels, labels_of_caller
 from etlpy.arrays.methods import Methods
 from etlpy.driver import gpu
 from etlpy.errors import StaleError
+from etlpy.evaluator.context import recorded
 from etlpy.evaluator.execution import evaluate, evaluate_element
 from etlpy.evaluator.plan import result_node
 from etlpy.graph import printing
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, Shape
-from etlpy.graph.node import SCALAR, Node, renumber, scalar_node, walk
+from etlpy.graph.node import SCALAR, TENSOR, Node, renumber, scalar_node, walk
 from etlpy.memory import dlpack
 from etlpy.memory.addresses import Array
 from etlpy.memory.history import clock, written_since
@@ -177,6 +178,9 @@ class Expr(Methods):
     def peek(self) -> Array:
         if self.node.operation is SCALAR:
             return np.array(self.leaves[0].argument, self.dtype)
+        # A reduction on the GPU is already in memory of its own.
+        if self.node.operation is TENSOR and self.time == LIVE and recorded.get() is None:
+            return self.leaves[0].peek()  # type: ignore[attr-defined]
         return self.eval().peek()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:

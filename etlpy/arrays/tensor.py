@@ -24,6 +24,8 @@ from etlpy.memory.leaves import View
 
 __all__ = ["Tensor"]
 
+_PYTHON_VALUES = (int, float, list, tuple)
+
 
 class Tensor(Expr):
     """An array in memory that it owns or shares. Make one with `asarray`, `array` or `zeros`."""
@@ -201,9 +203,9 @@ def assigned_value(value: Any, dtype: DType) -> Expr:
     """The right side of an item assignment, with Python's numbers converted as NumPy does it."""
     if isinstance(value, Expr):
         return value
-    if is_on_gpu(value):
+    is_python = isinstance(value, _PYTHON_VALUES) or type(value) is complex
+    if not is_python and is_on_gpu(value):
         return Tensor(view_of(value))
-    is_python = isinstance(value, int | float | list | tuple) or type(value) is complex
     array = host_array(value, dtype if is_python else None)
     return Tensor(sharing.wrap(array)) if array.ndim else scalar(array)
 

@@ -112,7 +112,7 @@ def plan_for(
     homes = {layout.device for layout in tensors + [target.layout for target in targets]}
     selector = Selector(settings, hints, homes)
     root, choices = selector.choose_all(root)
-    values = _values(split_long_reductions(root, choices) if root.reduction_depth else root)
+    values = _values(split_long_reductions(root, choices))
 
     def choose_copy(node: Node) -> Choice:
         is_transpose = node is root and _transposes(node, targets[0].layout)

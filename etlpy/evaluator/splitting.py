@@ -1,16 +1,26 @@
-"""Splits a reduction that is too long for one task into partial results and a reduction of those.
+"""Shares out what is too long for one task: a reduction becomes a reduction of partial results.
 
 The chunks depend on the shape alone, so the number of threads changes no bit of a result.
 """
 
+from collections.abc import Callable
 from math import prod
 
 from etlpy import thresholds
+from etlpy.evaluator.families import member
+from etlpy.evaluator.impl import Impl
+from etlpy.evaluator.regions import substituted
 from etlpy.evaluator.selection import Choice
+from etlpy.graph.affine import Affine, variable
 from etlpy.graph.dtypes import arithmetic, is_inexact
+from etlpy.graph.folds import SUM
 from etlpy.graph.layout import CPU
-from etlpy.graph.node import Node, make, rewrite, walk
+from etlpy.graph.node import Node, apply, make, rewrite, walk
+from etlpy.graph.operation import Operation, unchanged
 from etlpy.graph.ordering import memory_order
+from etlpy.graph.structural import CAST, VIEW
+
+_TERM = Operation("multiply", unchanged, formula=lambda a, b: a * b, takes_complex=True)
 
 
 def split_long_reductions(root: Node, choices: dict[Node, Choice]) -> Node:
@@ -20,14 +30,54 @@ def split_long_reductions(root: Node, choices: dict[Node, Choice]) -> Node:
         if not operands or old not in choices:
             return old.with_operands(operands, old.slot)
         node, choice = old.with_operands(operands, None), choices[old]
+        if _has_few_long_sums(node, choice):
+            return _as_reduction(node, choices, split)
+        return split(node, choice)
+
+    def split(node: Node, choice: Choice) -> Node:
         while node.is_reduction and (cut := _cut(node, choice.candidate.impl.device)):
-            partials = [_partial(node, part, *cut) for part in range(len(operands))]
+            partials = [_partial(node, part, *cut) for part in range(len(node.operands))]
             choices.update(dict.fromkeys(partials, choice))
             node = node.with_operands(partials, None)
         choices[node] = choice
         return node
 
     return rewrite(root, rule)
+
+
+def _has_few_long_sums(node: Node, choice: Choice) -> bool:
+    """The GPU's tiles share out a product's result among threads, and never its inner axis."""
+    if node.operation.family != "gemm" or choice.candidate.impl is not Impl.CUDA:
+        return False
+    (depth,) = node.nests[0].inner
+    return depth >= thresholds.SUMMED_DEPTH and 0 < node.size <= thresholds.SUMMED_PRODUCTS
+
+
+def _as_reduction(
+    product: Node, choices: dict[Node, Choice], split: Callable[[Node, Choice], Node]
+) -> Node:
+    def chosen(family: str) -> Choice:
+        candidate = member(family, Impl.CUDA)
+        assert candidate is not None
+        return Choice(candidate, "a product with few results is a reduction along its inner axis")
+
+    (nest,), rank, wide = product.nests, len(product.shape), arithmetic(product.dtype)
+    loops = dict.fromkeys(nest.extents, Affine()) | {len(nest.outer): variable(rank)}
+    loops |= {loop: variable(axis) for axis, at in enumerate(nest.result) for loop, _ in at.terms}
+    shape = ("shape", (*product.shape, *nest.inner))
+    views = [
+        apply(
+            VIEW, operand, parameters=(shape, ("index", substituted(index, loops)), ("suffix", ""))
+        )
+        for operand, index in zip(product.operands, nest.operands, strict=True)
+    ]
+    terms = make(_TERM, tuple(views), (), (product.dtype, product.dtype, wide))
+    total = split(
+        apply(SUM, terms, parameters=(("axes", (rank,)), ("keepdims", False))), chosen("sum")
+    )
+    result = apply(CAST, total, parameters=(("dtype", product.dtype),))
+    choices.update(dict.fromkeys([*views, terms, result], chosen("elementwise")))
+    return result
 
 
 def _partial(node: Node, part: int, axes: tuple[int, ...], chunk: int) -> Node:

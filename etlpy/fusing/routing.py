@@ -10,7 +10,7 @@ import numpy as np
 from etlpy import thresholds
 from etlpy.arrays.dispatch import LAZY_FUNCTIONS, LAZY_UFUNCS
 from etlpy.evaluator.context import current_settings
-from etlpy.ops import erf, sigmoid
+from etlpy.ops import erf, nonzero, sigmoid
 from etlpy.targets.cpu.libraries import fourier
 
 Function = Callable[..., Any]
@@ -48,7 +48,7 @@ _TRANSFORMS = frozenset(
 # Methods that take what the function of the same name does.
 METHODS = (
     *("sum", "prod", "mean", "var", "std", "any", "all", "min", "max", "argmin", "argmax"),
-    *("cumsum", "cumprod", "round"),
+    *("cumsum", "cumprod", "round", "nonzero"),
 )
 
 OPERATORS: dict[str, np.ufunc] = {
@@ -84,16 +84,26 @@ def lazy_form(function: Any) -> Any:
     return special and {special.erf: erf, special.expit: sigmoid}.get(function)
 
 
-def threaded_transform(function: Function, arguments: Any, options: Any) -> Function | None:
-    """SciPy's twin of one of NumPy's Fourier transforms, if the call has work for its threads."""
-    if function not in _TRANSFORMS or len(arguments) != 1 or options.keys() - {"n", "axis", "norm"}:
+def quicker_twin(function: Function, arguments: Any, options: Any) -> Function | None:
+    """Another function from arrays to arrays that does this call sooner, though not lazily."""
+    if len(arguments) != 1:
         return None
-    workers, scipy = (
-        fourier.workers_for(arguments[0].shape, 1, False if current_settings().serial else None),
-        fourier.installed("scipy.fft"),
-    )
+    if function in (np.nonzero, np.where) and not options:
+        return _nonzero if arguments[0].size >= thresholds.NONZERO_ELEMENTS else None
+    is_transform = function in _TRANSFORMS and options.keys() <= {"n", "axis", "norm"}
+    return _threaded_transform(function, *arguments) if is_transform else None
+
+
+def _nonzero(x: Any) -> tuple[Any, ...]:
+    return tuple(indices.numpy() for indices in nonzero(x))
+
+
+def _threaded_transform(function: Function, x: Any) -> Function | None:
+    """SciPy's, if the call has work for its threads."""
+    workers = fourier.workers_for(x.shape, 1, False if current_settings().serial else None)
+    scipy = fourier.installed("scipy.fft")
     # SciPy's result is always row-major, and it takes half precision as single.
-    is_plain = arguments[0].dtype.char in "fdFD" and arguments[0].flags.c_contiguous
+    is_plain = x.dtype.char in "fdFD" and x.flags.c_contiguous
     if scipy is None or workers == 1 or not is_plain:
         return None
     return partial(getattr(scipy, function.__name__), workers=workers)

@@ -16,6 +16,7 @@ from etlpy.fusing.fallback import in_numpy
 from etlpy.fusing.ledger import Handle, plain
 from etlpy.fusing.routing import Function
 from etlpy.fusing.thunks import Thunk
+from etlpy.fusing.worth import TWIN_NANOSECONDS
 from etlpy.memory.addresses import Array
 from etlpy.ops.comparison import where
 from etlpy.ops.keys import indexed, parts_of
@@ -95,8 +96,9 @@ class StandIn(Handle, NDArrayOperatorsMixin):
             result, written = deferring.function_call(self.ledger, route, arguments, options), ()
             if result is not None:
                 return result
-        elif transform := routing.threaded_transform(function, arguments, options):
-            return in_numpy(self.ledger, function.__name__, transform, arguments, options, ())
+        elif twin := routing.quicker_twin(function, arguments, options):
+            self.ledger.saved_nanoseconds += TWIN_NANOSECONDS * arguments[0].size
+            return in_numpy(self.ledger, function.__name__, twin, arguments, options, ())
         return in_numpy(self.ledger, function.__name__, function, arguments, options, written)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:

@@ -18,6 +18,8 @@ _BYTES_A_NANOSECOND, _CACHED_BYTES = (100, 40), 1 << 20
 
 # The rest are nanoseconds. These are for one of NumPy's calls, and for each of its inner loops.
 _CALL, _INNER_LOOP = 600, 10
+# What a quicker twin of a function of NumPy saves on each element.
+TWIN_NANOSECONDS = 1
 # For each byte and each unit of an operation's cost, in vectors.
 _VECTOR = 0.003
 # For each element that NumPy takes by itself: in a plain loop, converted from a 16-bit float in

@@ -1,4 +1,4 @@
-"""The rules that all reductions and scans share, and the one that the evaluator itself needs."""
+"""The rules that all reductions and scans share, and those that the evaluator itself needs."""
 
 from typing import Any
 
@@ -32,6 +32,7 @@ def folding(name: str, fold: Fold, takes_complex: bool = True) -> Operation:
     return Operation(name, _types, shape_rule, fold=fold, family="sum", takes_complex=takes_complex)
 
 
+SUM = folding("sum", Fold(lambda _: (0,), lambda old, new: [old[0] + new[0]], compensated=True))
 ANY = folding("any", Fold(lambda _: (0,), lambda old, new: [old[0] | new[0]]))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from etlpy import thresholds
 from etlpy.arrays import transfer
 from etlpy.arrays.building import shared
 from etlpy.arrays.callers import is_called_by
@@ -15,6 +16,7 @@ from etlpy.arrays.expression import LIVE, Expr, at_once, scalar
 from etlpy.arrays.tensor import Tensor
 from etlpy.arrays.views import tensor_view, viewed, writable
 from etlpy.evaluator.context import recorded
+from etlpy.graph.dtypes import BOOL
 from etlpy.graph.layout import CPU
 from etlpy.memory.leaves import Element, Origin
 from etlpy.ops.declare import method
@@ -41,10 +43,13 @@ def take(x: Any, indices: Any, axis: int | None = None, *, mode: Any = "raise") 
 @method
 def nonzero(x: Any) -> tuple[Tensor, ...]:
     """For each axis, the indices of the elements that are not zero, found at once."""
-    tensor = _in_memory(shared(x))
-    if tensor.device != CPU and tensor.ndim:
-        return indices_of(tensor != 0)
-    return tuple(_gathered(indices, tensor.device) for indices in tensor.peek().nonzero())
+    source = shared(x)
+    if source.ndim and (source.device != CPU or source.size >= thresholds.NONZERO_ELEMENTS):
+        results = indices_of(source.astype(BOOL))
+        for each in results:
+            each.leaf.origin = _GATHERED
+        return results
+    return tuple(_gathered(indices, source.device) for indices in source.peek().nonzero())
 
 
 def _get_item(source: Expr, key: Any) -> Expr:

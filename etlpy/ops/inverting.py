@@ -10,14 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from etlpy.arrays.assignment import eval as evaluate
 from etlpy.arrays.building import build, ramp
 from etlpy.arrays.expression import Expr
 from etlpy.arrays.tensor import Tensor
 from etlpy.codegen.calls import Call, Function
 from etlpy.errors import ShapeError
 from etlpy.graph.affine import Affine
-from etlpy.graph.dtypes import BOOL, INT64
-from etlpy.graph.layout import CPU, Layout, Shape
+from etlpy.graph.dtypes import INT32, INT64
+from etlpy.graph.layout import CPU, Shape
+from etlpy.memory import sharing
 from etlpy.memory.addresses import Array
 from etlpy.ops.comparison import where
 from etlpy.ops.gathering import gathered
@@ -48,12 +50,24 @@ def _inverted(indices: Expr, count: int) -> Expr:
 
 def indices_of(mask: Expr) -> tuple[Tensor, ...]:
     """For each axis, where the mask is true. It waits for the count, which is their shape."""
-    is_chosen = mask.reshape(-1).eval()
+    flat = _positions(mask.copy().reshape(-1))
+    if mask.ndim == 1:
+        return (flat,)
+    # Narrow integers divide several times as quickly.
+    positions, indices = flat.astype(INT32 if mask.size < 2**31 else INT64), []
+    for extent in mask.shape[:0:-1]:
+        rest = positions // (extent or 1)
+        indices.append(positions - rest * extent)
+        positions = rest
+    return evaluate(*(each.astype(INT64) for each in (positions, *reversed(indices))))
+
+
+def _positions(is_chosen: Expr) -> Tensor:
+    if is_chosen.device == CPU:
+        return Tensor(sharing.adopt(np.flatnonzero(is_chosen.peek())))
     counts = is_chosen.cumsum().eval()
-    flat = _inverted(where(is_chosen, counts - 1, -1), int(counts[-1]) if mask.size else 0).eval()
-    steps = Layout.packed(mask.shape, BOOL, CPU).strides
-    pairs = zip(steps, mask.shape, strict=True)
-    return (flat,) if mask.ndim == 1 else tuple((flat // (s or 1) % n).eval() for s, n in pairs)
+    count = counts[-1:].item() if is_chosen.size else 0
+    return build(_INVERT, (where(is_chosen, counts - 1, -1),), (("count", count),)).eval()
 
 
 def without_masks(key: tuple[Any, ...], shape: Shape) -> tuple[Any, ...]:

@@ -19,7 +19,7 @@ from etlpy.arrays.remembering import remembered
 from etlpy.codegen import value as values
 from etlpy.codegen.value import Value
 from etlpy.graph.dtypes import BOOL, INT64, DType, native, supported
-from etlpy.graph.folds import ANY, folding
+from etlpy.graph.folds import ANY, SUM, folding
 from etlpy.graph.operation import Fold, Operation
 from etlpy.memory.leaves import Total
 from etlpy.ops.declare import method
@@ -104,10 +104,6 @@ def _position_fold(sign: int) -> Fold:
     return Fold(lambda dtype, _: (extreme(dtype, sign), 0), combine, advance)
 
 
-def add_states(old: State, new: State) -> State:
-    return [old[0] + new[0]]
-
-
 def multiply_states(old: State, new: State) -> State:
     return [old[0] * new[0]]
 
@@ -116,7 +112,6 @@ def _greater_states(old: State, new: State) -> State:
     return [values.greater(new[0], old[0])]
 
 
-_SUM = folding("sum", Fold(lambda _: (0,), add_states, compensated=True))
 _PROD = folding("prod", Fold(lambda _: (1,), multiply_states, ordered=True))
 _MIN, _MAX = folding("min", _extreme_fold(-1)), folding("max", _extreme_fold(1))
 _PEAK = folding("peak", Fold(_extreme_fold(1).identity, _greater_states), takes_complex=False)
@@ -177,7 +172,7 @@ def sum(
     x: Any, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Expr:
     """The sum. For floats it is at least as accurate as NumPy's pairwise one."""
-    return _reduce(_SUM, x, axis, keepdims, total_dtype(x, dtype))
+    return _reduce(SUM, x, axis, keepdims, total_dtype(x, dtype))
 
 
 @method

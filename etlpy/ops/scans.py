@@ -16,7 +16,7 @@ from etlpy.graph.ordering import memory_order
 from etlpy.ops.declare import method
 from etlpy.ops.gathering import gathered
 from etlpy.ops.joining import concatenate
-from etlpy.ops.reductions import add_states, lazily, multiply_states, reduction, total_dtype
+from etlpy.ops.reductions import lazily, multiply_states, reduction, total_dtype
 from etlpy.ops.views import flatten, sliced
 
 __all__ = ["cumsum", "cumprod"]
@@ -27,7 +27,7 @@ def _negative_zero(dtype: DType) -> tuple[Any]:
     return (complex(-0.0, -0.0) if dtype.kind == "c" else -0.0,)
 
 
-_CUMSUM = folding("cumsum", Fold(_negative_zero, add_states))
+_CUMSUM = folding("cumsum", Fold(_negative_zero, lambda old, new: [old[0] + new[0]]))
 _CUMPROD = folding("cumprod", Fold(lambda _: (1,), multiply_states, ordered=True))
 
 

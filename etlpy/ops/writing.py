@@ -34,12 +34,12 @@ def _set_item(target: Expr, key: Any, value: Any) -> None:
         target = tensor_view(target, select, parts)
     view = target.parts[1][0]
     if type(value) is not Expr:
-        value = assigned_value(shaped(value, target.shape, target.dtype), target.dtype)
+        value = assigned_value(shaped(value, view.node.shape, view.node.dtype), view.node.dtype)
         # After `t[key] += x`, Python assigns the view to itself.
         if isinstance(value, Tensor) and view.writable and view.is_same(value.leaf):
             return
     node, leaves, _, time = value.parts
-    if not node.shape and target.dtype.kind == "i":
+    if not node.shape and node.dtype is not view.node.dtype and target.dtype.kind == "i":
         _check_fits(value, target.dtype)
     if time < clock.now:
         value.require_fresh()

@@ -19,7 +19,7 @@ from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, tile
 from etlpy.targets.cpu.rows.stashing import with_stashes
-from etlpy.targets.cpu.stepping import access_along
+from etlpy.targets.cpu.stepping import MOST_STEP, access_along
 
 # Rows up to this long are transposed in registers, so that vectors can run across them.
 _SHORT_ROW = 12
@@ -47,7 +47,7 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     native = host.processor().vector_bytes // rows.widest if vectorised else 1
     cost = max(sweep.program.cost for sweep in rows.sweeps)
     length = _short_length(rows, native)
-    across = native > 1 and (rows.lies_across or length > 0)
+    across = native > 1 and (length > 0 or _goes_across(rows, native))
 
     def lanes_for(extent: int) -> int:
         if length:
@@ -84,6 +84,17 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     summary = f"{prod(rows.shape)} rows in sweeps of {lengths}, with vectors {direction} them"
     kernel = Kernel(_emit, design, Sizes(tiling, rows.sizes), operands)
     return CpuRoutine.tiled(summary, kernel, tiling, thread_count, nanoseconds)
+
+
+def _goes_across(rows: Rows, lanes: int) -> bool:
+    """Vectors follow memory, unless that leaves most lanes empty and the other way fills them."""
+    count, length = rows.shape[-1], max(rows.row_shape(sweep)[-1] for sweep in rows.sweeps)
+    if not rows.lies_across:
+        return rows.may_go_across and 2 * length < lanes <= count
+    # Going along few columns reads each line of memory again, which a plain sum does not repay.
+    is_plain = all(each.program.cost + len(each.inputs) <= 1 for each in rows.sweeps)
+    is_narrow = count <= min(lanes // 2, MOST_STEP) and length >= 4 * lanes
+    return rows.is_ordered or is_plain or not is_narrow
 
 
 def _short_length(rows: Rows, lanes: int) -> int:
