@@ -85,7 +85,8 @@ class Etlpy(Peer):
 
         def evaluate() -> Array:
             value = formula(*arguments)
-            return value.eval() if type(value) is etl.Expr else value
+            # A reduction to a scalar has been computed already.
+            return value.eval() if type(value) is etl.Expr and case.shape else value
 
         def assign() -> Array:
             y[...] = formula(*arguments)

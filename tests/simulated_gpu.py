@@ -17,7 +17,7 @@ import pytest
 from greenlet import getcurrent, greenlet
 from llvmlite import ir
 
-from etlpy import DeviceError, driver
+from etlpy import driver
 from etlpy.codegen.emitter import Emitter, Variable
 from etlpy.evaluator.plan import plan_for
 from etlpy.graph.dtypes import INT64
@@ -32,6 +32,11 @@ ALLOCATION_ALIGNMENT = 256
 
 # Numba's calling convention: the result, an exception, then the kernel's own three arguments.
 NativeKernel = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 2)
+Launch = ctypes.CFUNCTYPE(
+    ctypes.c_int, ctypes.c_size_t, *[ctypes.c_uint] * 7, *[ctypes.c_void_p] * 3
+)
+# A function's handle is its place here.
+FUNCTIONS = []
 
 
 class StrictMemory(Emitter):
@@ -108,7 +113,7 @@ def switch():
 
 def run_grid(function, words, blocks, threads):
     """The threads of a block, or of a cluster, take turns to run until their next barrier."""
-    kernel, together = function
+    kernel, together = FUNCTIONS[function]
     words = struct.pack("2q", threads, ctypes.cast(switch, ctypes.c_void_p).value) + words
 
     def run(first, count=1):
@@ -125,14 +130,14 @@ def run_grid(function, words, blocks, threads):
             for thread in running:
                 thread.switch()
             running = [thread for thread in running if not thread.dead]
-    if any(faults):
-        raise DeviceError("cuLaunchKernel failed with CUDA_ERROR_MISALIGNED_ADDRESS.")
+    return Status.CUDA_ERROR_MISALIGNED_ADDRESS if any(faults) else Status.CUDA_SUCCESS
 
 
 class Status(IntEnum):
     CUDA_SUCCESS = 0
     CUDA_ERROR_OUT_OF_MEMORY = 2
     CUDA_ERROR_NOT_READY = 600
+    CUDA_ERROR_MISALIGNED_ADDRESS = 716
 
 
 def succeeds(function):
@@ -159,6 +164,7 @@ class SimulatedApi:
         self.is_busy = False
         # Each stream that was made to wait, with the stream that it waits for.
         self.waits = []
+        self.native_launch = Launch(self.launch)
 
     cuInit = cuCtxSetCurrent = cuDevicePrimaryCtxRetain = succeeds(lambda *_: None)
     cuEventDestroy = cuEventSynchronize = succeeds(lambda *_: None)
@@ -166,7 +172,7 @@ class SimulatedApi:
     cuStreamCreate = succeeds(lambda *_: 1000)
     cuStreamBeginCapture = succeeds(lambda self, *_: setattr(self, "captured", []))
     cuGraphInstantiate = succeeds(lambda _, graph, flags: graph)
-    cuGraphLaunch = succeeds(lambda _, graph, stream: [launch() for launch in graph])
+    cuGraphLaunch = staticmethod(lambda graph, stream: (max([0, *(launch() for launch in graph)]),))
     cuDeviceGetCount = succeeds(lambda _: 2)
     cuDeviceGet = cuDeviceGetAttribute = succeeds(lambda _, value, *others: value)
     cuPointerGetAttribute = succeeds(lambda *_: 0)
@@ -179,6 +185,17 @@ class SimulatedApi:
     cuMemcpyHtoDAsync = cuMemcpyDtoHAsync = cuMemcpyDtoDAsync = succeeds(
         lambda _, destination, source, size, stream: ctypes.memmove(destination, source, size)
     )
+
+    cuGetProcAddress = succeeds(
+        lambda self, *_: ctypes.cast(self.native_launch, ctypes.c_void_p).value
+    )
+    cuMemFreeHost = succeeds(lambda *_: None)
+
+    def launch(self, function, blocks, _y, _z, threads, *others):
+        _, buffer, _, size = (ctypes.c_size_t * 4).from_address(others[-1])
+        words = ctypes.string_at(buffer, ctypes.c_size_t.from_address(size).value)
+        run = partial(run_grid, function, words, blocks, threads)
+        return run() if self.captured is None else self.captured.append(run) or Status.CUDA_SUCCESS
 
     def finish(self):
         self.is_busy = False
@@ -212,27 +229,11 @@ class SimulatedApi:
         return (Status.CUDA_ERROR_NOT_READY if self.is_busy else Status.CUDA_SUCCESS,)
 
 
-class SimulatedDriver(driver.Driver):
-    def __init__(self):
-        super().__init__(SimulatedApi())
-
-    def launcher(self, function, blocks, threads, constants, operands):
-        def run(values):
-            driver.gpu().timeline.current()
-            if self.api.captured is not None:
-                self.api.captured.append(partial(run, values))
-                return
-            words = struct.pack(f"{len(constants)}q{operands}", *constants, *values)
-            with self.lock:
-                run_grid(function, words, blocks, threads)
-
-        return run
-
-
 @cache
 def compiled_for_the_cpu(template):
     code = SimulatedEmitter(template)
-    return NativeKernel(loader.load(code)), code.cooperates * code.cluster
+    FUNCTIONS.append((NativeKernel(loader.load(code)), code.cooperates * code.cluster))
+    return len(FUNCTIONS) - 1
 
 
 @contextmanager
@@ -254,7 +255,7 @@ def connected_to(connect):
 
 @contextmanager
 def simulated_gpu():
-    with connected_to(cache(SimulatedDriver)) as patch:
+    with connected_to(cache(lambda: driver.Driver(SimulatedApi()))) as patch:
         patch.setattr(routine, "_function", compiled_for_the_cpu)
         patch.setattr(Library, "obstacle", lambda library: "the GPU is simulated")
         yield

@@ -110,6 +110,39 @@ def test_on_the_gpu_masks_and_writes_download_no_array(key, gpu):
             assert_same(tensor.copy(), expected)
 
 
+def test_indices_are_checked_again_after_any_write(device):
+    x, y = etl.arange(8.0, device=device), etl.zeros(3, device=device)
+    indices = etl.array([0, 7, 2], device=device)
+    with etl.record() as step:
+        y[...] = x[indices]
+        indices += etl.array([3, 0, 0], device=device)
+    for write in (
+        lambda: indices[1:2].fill(8),
+        lambda: indices.__setitem__([1], 8),
+        lambda: (step(), step()),
+    ):
+        indices[...] = [3, 7, 2]
+        for _ in range(3):
+            y[...] = x[indices]
+        with pytest.raises(IndexError):
+            y[...] = x[:7][indices]
+        write()
+        for _ in range(2):
+            with pytest.raises(IndexError):
+                y[...] = x[indices]
+
+
+def test_shared_indices_are_checked_every_time():
+    x, indices = etl.arange(8.0), etl.array([0, 7, 2])
+    for _ in range(3):
+        x[indices].eval()
+    shared = indices.numpy()
+    x[indices].eval()
+    shared[0] = 8
+    with pytest.raises(IndexError):
+        x[indices].eval()
+
+
 @pytest.mark.parametrize("shape", [(9001,), (97, 101), (3, 1, 5, 700)])
 @pytest.mark.parametrize("share", [0, 0.4, 1])
 def test_nonzero_of_large_arrays(shape, share, device, rng):

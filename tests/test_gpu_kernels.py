@@ -75,6 +75,20 @@ def test_a_very_long_product_of_integers_goes_in_chunks(gpu, rng):
     assert_same(x @ x.T, a @ a.T)
 
 
+@pytest.mark.parametrize("shape", [(300, 9), (40, 13, 130)])
+def test_a_total_over_loops_that_do_not_merge_is_shared_out(shape, gpu, rng):
+    x, b = rng.integers(-99, 99, shape), rng.integers(-99, 99, shape[-1])
+    e = on_gpu(x) * on_gpu(b)
+    assert len(etl.explain(e.sum(keepdims=True)).steps) > 1
+    assert_same(e.sum(), (x * b).sum())
+    assert_same(e.argmax(), (x * b).argmax())
+
+
+def test_many_boxes_share_a_few_launches(gpu):
+    x = sample((5, 6, 7), "uint8")
+    assert_same(etl.pad(on_gpu(x), 2, constant_values=9), np.pad(x, 2, constant_values=9))
+
+
 def test_one_team_sums_columns_of_several_dtypes(gpu):
     arrays = [sample((300, 5), dtype) for dtype in ("float64", "complex64", "int64", "float32")]
     for total, x in zip(etl.eval(*(on_gpu(x).sum(0) for x in arrays)), arrays, strict=True):

@@ -24,7 +24,7 @@ def kernels_needed(expressions):
 
 def test_new_sizes_and_scalars_need_no_new_kernel(device):
     def scaled(sizes):
-        return (etl.ones((n, 4), device=device) * n - 1 / n for n in sizes)
+        return (etl.array([[1.0] * 4] * n, device=device) * n - 1 / n for n in sizes)
 
     kernels_needed(scaled([20]))
     assert kernels_needed(scaled([*range(21, 200), 10**5])) == 0

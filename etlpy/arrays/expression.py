@@ -288,8 +288,8 @@ def at_once(value: Expr, leaf_type: type[Scalar]) -> Expr:
     node, leaves, _, time = value.parts
     if time < clock.now:
         value.require_fresh()
-    if (element := evaluate_element(node, leaves)) is not None:
-        return scalar(element, leaf_type)
+    if recorded.get() is None and result_node(node).layout.device == CPU:
+        return scalar(evaluate_element(node, leaves), leaf_type)
     view = evaluate(node, leaves)
     view.origin = leaf_type.origin
     return expression_of(view.node, (view,), view.mask, LIVE)

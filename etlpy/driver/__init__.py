@@ -1,15 +1,13 @@
-"""The CUDA driver: the GPU, its memory and launches. A process uses one GPU."""
+"""The CUDA driver: the GPU and its memory. A process uses one GPU."""
 
 from __future__ import annotations
 
-import ctypes
 import os
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
-from struct import Struct
 from typing import Any
 
 from etlpy.counters import count
@@ -22,6 +20,7 @@ INSTALL_HINT = (
     'Install the GPU extra from where etlpy came: pip install ".[cuda]" in its folder, or '
     'pip install "etlpy[cuda] @ URL" with the URL of its repository or wheel.'
 )
+_API_VERSION = 12000
 _USE_SPAWN = "CUDA cannot be used after fork. Start the process with 'spawn'."
 
 
@@ -158,37 +157,18 @@ class Driver:
     def _has_happened(self, event: Any) -> bool:
         return self.api.cuEventQuery(event)[0] != self.api.CUresult.CUDA_ERROR_NOT_READY
 
-    def load_function(self, symbol: bytes, cubin: bytes) -> object:
-        return self.call("cuModuleGetFunction", self.call("cuModuleLoadData", cubin), symbol)
+    def load_function(self, symbol: bytes, cubin: bytes) -> int:
+        return int(self.call("cuModuleGetFunction", self.call("cuModuleLoadData", cubin), symbol))
 
-    def launcher(
-        self, function: object, blocks: int, threads: int, constants: Sequence[int], operands: str
-    ) -> Callable[[Sequence[Any]], None]:
-        """Launches a kernel whose words are `constants`, then operands in this `struct` format."""
-        # One array holds the words, and after them the pointer to each that the driver asks for.
-        length = len(constants) + len(operands)
-        words = (ctypes.c_int64 * (2 * length))(*constants)
-        packed = ctypes.addressof(words) + 8 * length
-        words[length:] = list(range(ctypes.addressof(words), packed, 8))
-        pack_into, start = Struct(operands).pack_into, 8 * len(constants)
-        timeline, lock, launch = self.timeline, self.lock, self.api.cuLaunchKernel
-        # Converting a handle is slow, so the launcher remembers the last.
-        chosen, number, handle = chosen_stream.get, 0, self.api.CUstream(0)
+    @memoised
+    def launch_address(self) -> int:
+        """That of `cuLaunchKernel`, for native code to call."""
+        return int(self.call("cuGetProcAddress", b"cuLaunchKernel", _API_VERSION, 0))
 
-        def run(values: Sequence[Any]) -> None:
-            nonlocal number, handle
-            gpu()
-            with lock:
-                if (stream := chosen()) is not timeline.latest:
-                    timeline.current()
-                if stream.handle != number:
-                    number, handle = stream.handle, self.api.CUstream(stream.handle)
-                pack_into(words, start, *values)
-                (status,) = launch(function, blocks, 1, 1, threads, 1, 1, 0, handle, packed, 0)
-            if status:
-                raise DeviceError(f"cuLaunchKernel failed with {status.name}.")
-
-        return run
+    def mapped_memory(self, byte_count: int) -> tuple[int, object]:
+        """As `allocate`, for host memory that kernels can write to at the same address."""
+        address = int(self.call("cuMemHostAlloc", byte_count, 0))
+        return address, self.owner(self.api.cuMemFreeHost, address)
 
 
 def _refuse_if_captured() -> None:

@@ -7,17 +7,21 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from etlpy.counters import open_counters
+from etlpy.driver import gpu
+from etlpy.evaluator import verdicts
 from etlpy.evaluator.context import current_settings, recorded
 from etlpy.evaluator.overlaps import overlaps_of, plan_assignment
 from etlpy.evaluator.plan import Plan, plan_for, result_node
 from etlpy.evaluator.running import Assignment, run_guarded, run_steps
 from etlpy.evaluator.schedule import Overlap
 from etlpy.evaluator.warning import give_warnings
-from etlpy.graph.layout import CUDA
+from etlpy.graph.layout import CPU, CUDA
 from etlpy.graph.node import Node
-from etlpy.memory.addresses import Array
+from etlpy.graph.operation import Check
+from etlpy.memory.addresses import Array, array_at
 from etlpy.memory.history import record_write
 from etlpy.memory.leaves import Draw, Leaf, Scalar, View, redrawn
+from etlpy.memory.storage import Storage
 
 _argument_of, _is_readable = attrgetter("argument"), attrgetter("storage.readable")
 _is_writable, _is_unmirrored = attrgetter("writable"), attrgetter("storage.writable")
@@ -86,21 +90,27 @@ def evaluate(root: Node, leaves: tuple[Leaf, ...], live: bool = False) -> View:
     return result
 
 
-def evaluate_element(root: Node, leaves: tuple[Leaf, ...], live: bool = False) -> Array | None:
-    """A 0-d value, in memory that this thread's next call reuses; None if it must stay a tensor."""
+def evaluate_element(root: Node, leaves: tuple[Leaf, ...], live: bool = False) -> Array:
+    """A 0-d value, in host memory that this thread's next call reuses. It waits for the GPU."""
     node, cells = result_node(root), _cells.by_node
-    if recorded.get() is not None:
-        return None
     if node not in cells:
-        if node.layout.device == CUDA:
-            return None
-        view = View.allocate(node)
-        cells[node] = view, view.peek()
+        cells[node] = _cell(node)
     view, array = cells[node]
     assign_one(root, leaves, view, live)
     if not view.storage.writable:
-        view.storage.evict()
+        view.storage.settle()
+    if view.storage.home == CUDA:
+        gpu().synchronize()
     return array
+
+
+def _cell(node: Node) -> tuple[View, Array]:
+    """For the GPU it is mapped memory, which spares a transfer after the kernel."""
+    if node.layout.device == CPU:
+        return (view := View.allocate(node)), view.peek()
+    address, owner = gpu().mapped_memory(size := node.layout.nbytes)
+    view = View(Storage(CUDA, address, address + size, owner), address, node)
+    return view, array_at(address, node.layout, owner)
 
 
 def _run(
@@ -120,8 +130,8 @@ def _run(
 
 def execute(assignment: Assignment) -> None:
     """The general path, which a recording can also take."""
-    if assignment.plan.checks:
-        _check(assignment.plan, assignment.leaves)
+    for fails, check in assignment.plan.checks:
+        _check(fails, check, assignment.leaves)
     if any(map(_guard_of, assignment.destinations)):
         run_guarded(assignment)
     else:
@@ -131,24 +141,27 @@ def execute(assignment: Assignment) -> None:
 
 
 def _warn_and_check(plan: Plan, root: Node, leaves: tuple[Leaf, ...], live: bool) -> None:
+    """Only this path remembers verdicts: a recording notes all its writes before it makes any."""
     if plan.may_warn:
         give_warnings(plan, root, leaves, live)
-    if plan.checks:
-        _check(plan, leaves)
+    for fails, check in plan.checks:
+        passed, state = verdicts.record_of(fails, leaves)
+        if state not in passed:
+            _check(fails, check, leaves)
+            passed.add(state)
 
 
-def _check(plan: Plan, leaves: tuple[Leaf, ...]) -> None:
+def _check(fails: Node, check: Check, leaves: tuple[Leaf, ...]) -> None:
+    condition, error = check
+    leaves = leaves[: condition.slot_count]
     if Draw in map(type, leaves):
         # As a formula the condition warns of nothing, but it must not draw other numbers.
         leaves = tuple(Scalar.of(leaf.argument) if type(leaf) is Draw else leaf for leaf in leaves)
     # Each run makes its own checks, so a recording leaves them out.
     token = recorded.set(None)
     try:
-        for fails, (condition, error) in plan.checks:
-            own = leaves[: condition.slot_count]
-            failed = evaluate_element(fails, own, live=True)
-            if evaluate(fails, own, live=True).peek() if failed is None else failed:
-                offenders = evaluate(condition, own, live=True).peek()
-                raise error(offenders[offenders != 0][0])
+        if evaluate_element(fails, leaves, live=True):
+            offenders = evaluate(condition, leaves, live=True).peek()
+            raise error(offenders[offenders != 0][0])
     finally:
         recorded.reset(token)

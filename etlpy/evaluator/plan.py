@@ -17,7 +17,7 @@ from etlpy.evaluator.hints import Hints, strip_hints
 from etlpy.evaluator.regions import Region
 from etlpy.evaluator.schedule import Caution, Overlap, Schedule, Step
 from etlpy.evaluator.selection import Choice, Refusal, Selector, Settings
-from etlpy.evaluator.splitting import split_long_reductions
+from etlpy.evaluator.splitting import split_long_work
 from etlpy.evaluator.tracing import Buffer
 from etlpy.graph.dtypes import DType
 from etlpy.graph.folds import any_of
@@ -112,7 +112,7 @@ def plan_for(
     homes = {layout.device for layout in tensors + [target.layout for target in targets]}
     selector = Selector(settings, hints, homes)
     root, choices = selector.choose_all(root)
-    values = _values(split_long_reductions(root, choices))
+    values = _values(split_long_work(root, choices))
 
     def choose_copy(node: Node) -> Choice:
         is_transpose = node is root and _transposes(node, targets[0].layout)

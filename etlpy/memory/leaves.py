@@ -179,7 +179,8 @@ class View(Leaf):
         """The elements on the host, only to be read, and only until the next assignment."""
         storage, layout = self.storage, self.node.layout
         low, high = layout.span
-        is_whole = high - low == storage.high - storage.low
+        # One element takes less time to fetch again than to keep a mirror of.
+        is_whole = layout.size != 1 and high - low == storage.high - storage.low
         if storage.is_valid(CPU) or (is_whole and not storage.shared):
             return array_at(self.read(CPU), layout, storage)
         part = np.empty(high - low, np.uint8)

@@ -11,10 +11,11 @@ from etlpy import thresholds
 from etlpy.arrays.building import converted, ramp, shared
 from etlpy.arrays.composites import composite
 from etlpy.arrays.creation import asarray
-from etlpy.arrays.expression import Expr, at_once
+from etlpy.arrays.expression import Expr
 from etlpy.arrays.remembering import remembered
+from etlpy.arrays.tensor import refuse_while_recording
+from etlpy.evaluator.execution import evaluate_element
 from etlpy.graph.dtypes import INT32, part_of, working
-from etlpy.memory.leaves import Total
 from etlpy.ops import reductions
 from etlpy.ops.comparison import where
 from etlpy.ops.floating import isfinite
@@ -36,7 +37,9 @@ _all = lazily(reductions.all)
 
 
 def _is_true(verdict: Expr) -> bool:
-    return bool(at_once(verdict, Total))
+    refuse_while_recording()
+    verdict.require_fresh()
+    return bool(evaluate_element(verdict.node, verdict.leaves))
 
 
 def _everywhere(applies: Callable[[Expr], bool]) -> Callable[[Callable[[Expr], Expr]], Predicate]:

@@ -110,6 +110,10 @@ class CpuEmitter(Emitter):
         pointer = self.pointer(address, 0, llvm_type(INT64))
         self.call("llvm.prefetch.p0", ir.VoidType(), pointer, read, locality, data)
 
+    def python(self, name: str, *arguments: Value) -> Value:
+        """Call a function of the interpreter or of the C library."""
+        return Value(self, self.call(name, llvm_type(INT64), *(a.ir for a in arguments)), INT64)
+
     def assembly(self, text: str) -> None:
         self.builder.asm(ir.FunctionType(ir.VoidType(), []), text, "", [], side_effect=True)
 

@@ -196,9 +196,6 @@ class _Scheduler(CpuEmitter):
         with self.when(first < last):
             self.builder.call(kernel, words)
 
-    def python(self, name: str, *arguments: Value) -> Value:
-        return Value(self, self.call(name, llvm_type(INT64), *(a.ir for a in arguments)), INT64)
-
     def read(self, record: Value, field: int) -> Value:
         return record.like(self.builder.load_atomic(self._field(record, field), "seq_cst", 8))
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from etlpy import thresholds
 from etlpy.codegen.cache import compiler_lock
 from etlpy.targets.cpu import host, loader, scheduler
+from etlpy.targets.cpu.natives import as_builtin, immortal_memory
 
 MAXIMUM_THREADS = 256
 
-_METH_O = 8
 _POOL_BYTES = (MAXIMUM_THREADS + 1) * scheduler.SEAT_BYTES
 
 _thread_count: int | None = None
@@ -58,27 +58,9 @@ def pool() -> Pool:
 def _start_pool() -> Pool:
     processor = host.processor()
     worker = loader.load(scheduler.emit_worker(processor), is_kernel=False)
-    launch = loader.load(scheduler.emit_launch(processor), is_kernel=False)
-    seats = _immortal_memory(_POOL_BYTES)
+    seats = immortal_memory(_POOL_BYTES)
     seats += -seats % scheduler.SEAT_BYTES
     # A child has none of the workers; blank seats make its first job start new ones.
     in_use = MAXIMUM_THREADS * scheduler.SEAT_BYTES
     os.register_at_fork(after_in_child=lambda: ctypes.memset(seats, 0, in_use))
-    return Pool(_as_builtin(launch), seats, worker)
-
-
-def _as_builtin(address: int) -> Callable[[bytes], None]:
-    """A built-in function is called in a tenth of the time that ctypes takes."""
-    definition = _immortal_memory(64)
-    name = definition + 32
-    ctypes.memmove(name, b"launch", 6)
-    (ctypes.c_size_t * 3).from_address(definition)[:] = [name, address, _METH_O]
-    prototype = ctypes.PYFUNCTYPE(
-        ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-    )
-    return prototype(("PyCFunction_NewEx", ctypes.pythonapi))(definition, None, None)
-
-
-def _immortal_memory(byte_count: int) -> int:
-    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
-    return prototype(("PyMem_RawCalloc", ctypes.pythonapi))(1, byte_count)
+    return Pool(as_builtin(scheduler.emit_launch(processor)), seats, worker)

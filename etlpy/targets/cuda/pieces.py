@@ -26,10 +26,15 @@ class CudaPieces(Pieces):
 
     def load(self) -> Runner:
         kernels = [routine.kernel for routine in self.routines]
-        are_maps = all(isinstance(kernel.design, maps.Design) for kernel in kernels)
-        words = sum(kernel.template.word_count + 1 for kernel in kernels)
-        if not are_maps or len(kernels) > _MOST_BOXES or words > _MOST_WORDS:
+        if len(kernels) == 1 or not all(isinstance(each.design, maps.Design) for each in kernels):
             return super().load()
+        words = max(kernel.template.word_count + 1 for kernel in kernels)
+        if len(kernels) > (most := max(min(_MOST_BOXES, _MOST_WORDS // words), 1)):
+            starts = range(0, len(kernels), most)
+            groups = [
+                CudaPieces(self.routines[n : n + most], self.picks[n : n + most]) for n in starts
+            ]
+            return Pieces(groups, [range(1 + max(map(max, self.picks)))] * len(groups)).load()
         blocks = [ceil_divide(routine.threads, BLOCK_THREADS) for routine in self.routines]
         # Boxes of one size are often interleaved in memory, and then share it through the cache.
         design = tuple((each.design, len(each.operands)) for each in kernels), len(set(blocks)) == 1

@@ -11,8 +11,9 @@ from etlpy.codegen.kernel import Kernel, Template, ceil_divide
 from etlpy.codegen.work import Runner
 from etlpy.driver import gpu
 from etlpy.targets.cuda.emitter import BLOCK_THREADS, CudaEmitter
+from etlpy.targets.cuda.launching import launcher
 
-_functions: dict[str, object] = {}
+_functions: dict[str, int] = {}
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,12 @@ class CudaRoutine:
     def load(self) -> Runner:
         kernel, blocks = self.kernel, ceil_divide(self.threads, self.block)
         function = _function(kernel.template)
-        launch = gpu().launcher(
-            function, blocks, self.block, kernel.size_words, kernel.operand_format
-        )
+        launch = launcher(function, blocks, self.block, kernel.size_words, kernel.operand_format)
         return kernel.runner(launch)
 
 
 @lru_cache(thresholds.CACHE_ENTRIES)
-def _function(template: Template) -> object:
+def _function(template: Template) -> int:
     code, capability = CudaEmitter.of(template), gpu().compute_capability
     name = disk.kernel_name(str(code.module), capability, _toolchain())
 

@@ -1,0 +1,32 @@
+"""Remembers the checks of data that have passed, so that indices in steady use are read once."""
+
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from weakref import WeakKeyDictionary
+
+from etlpy import thresholds
+from etlpy.graph.node import Node, walk
+from etlpy.memory.leaves import Leaf, View
+from etlpy.memory.storage import Storage
+
+_passed: WeakKeyDictionary[Storage, set[Hashable]] = WeakKeyDictionary()
+
+
+def record_of(check: Node, leaves: Sequence[Leaf]) -> tuple[set[Hashable], Hashable]:
+    """The states in which checks of this memory have passed, and the present one.
+
+    Nothing is remembered of several storages, or of one that another library can change unseen.
+    """
+    read = [leaves[slot] for slot in _slots(check)]
+    storage, *others = {each.storage for each in read if type(each) is View} or [None]
+    if storage is None or others or storage.shared:
+        return set(), None
+    passed = _passed.setdefault(storage, set())
+    if len(passed) >= thresholds.KNOWN_OPERANDS:
+        passed.clear()
+    return passed, (check, storage.written, *[each.argument for each in read])
+
+
+@lru_cache(thresholds.CACHE_ENTRIES)
+def _slots(check: Node) -> list[int]:
+    return sorted({each.slot for each in walk(check) if each.slot is not None})
