@@ -1,4 +1,4 @@
-"""Every size at which etlpy changes strategy. Tests shrink them to reach each path."""
+"""The sizes at which etlpy changes strategy that modules share, or that tests shrink."""
 
 # An expression of more operations is computed as it is built, which bounds memory and compile time.
 GRAPH_OPERATIONS = 256
@@ -18,8 +18,8 @@ SEARCHED_ITEMS, REACHED_OBJECTS = 256, 2048
 
 # Entries in each cache of nodes, plans and loaded kernels.
 CACHE_ENTRIES = 4096
-# Operands that each operator keeps in its quickest table.
-KNOWN_OPERANDS = 128
+# The same for those that there are many of, such as one for each operator.
+SMALL_CACHE_ENTRIES = 128
 
 # Bytes of compiled kernels kept on disk.
 DISK_CACHE_BYTES = 256 << 20

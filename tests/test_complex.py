@@ -240,6 +240,11 @@ def test_large_products_go_to_blas(dtype):
     assert (impls_of(z @ z), impls_of(z[:8, :8] @ z[:8, :8])) == (["blas"], ["vec"])
 
 
+def test_real_numbers_clip_between_complex_bounds():
+    x = np.array([1.0, 2, 3])
+    assert_same(etl.clip(x, 0j, etl.array([2 + 1j])), np.clip(x, 0j, [2 + 1j]))
+
+
 # Refusals
 
 

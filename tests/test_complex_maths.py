@@ -139,11 +139,12 @@ def test_whole_powers_of_gaussian_integers_are_exact(dtype, kernels):
 
 @each_dtype
 def test_powers_of_zeros_infinities_and_nans_are_numpys(dtype, kernels):
-    parts = np.array([0, 0.3, 1, 5, np.inf, -0.0, -0.3, -1, -5, -np.inf, np.nan])
+    parts = np.array([0, 0.3, 1, 2, 3, 5, np.inf, -0.0, -0.3, -1, -5, -np.inf, np.nan])
     z = joined(parts[:, None], parts, dtype).ravel()
     actual, expected = etl.power(z[:, None], z).numpy(), np.power(z[:, None], z)
     is_finite = np.isfinite(expected)
     assert_same(np.isfinite(actual), is_finite)
+    assert_same(np.isinf(actual), np.isinf(expected))
     np.testing.assert_allclose(actual[is_finite], expected[is_finite], 64 * np.finfo(dtype).eps)
 
 

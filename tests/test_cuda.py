@@ -116,7 +116,7 @@ def assembled_ptx(*expressions):
 
     with simulated_gpu(), etl.gpu():
         (step,) = etl.explain(tuple(map(etl.empty_like, expressions)), expressions).steps
-    _, ptx = compile_kernel(CudaEmitter.of(step.routine.kernel.template), "kernel", HOPPER)
+    _, ptx = compile_kernel(CudaEmitter.of(step.routine.kernel.template, HOPPER), "kernel", HOPPER)
     assert assemble(ptx, HOPPER).startswith(b"\x7fELF")
     return ptx
 
@@ -133,7 +133,7 @@ def test_every_operation_and_cast_assembles(dtype):
             expression = function(*operands)
         except TypeError:
             continue
-        if expression.dtype in (dtype, bool) and "numpy" not in impls_of(expression):
+        if expression.dtype in (dtype, bool):
             expressions.append(expression)
     assert ".local" not in assembled_ptx(*expressions)
 

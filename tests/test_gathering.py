@@ -132,6 +132,18 @@ def test_indices_are_checked_again_after_any_write(device):
                 y[...] = x[indices]
 
 
+def test_a_recording_leaves_no_verdict_on_indices_that_it_moves():
+    table, inner, i, out = etl.array([10.0, 20, 30]), etl.arange(3), etl.array([0]), etl.zeros(1)
+    for _ in range(2):
+        out[...] = table[inner[i]]
+    with etl.record() as step:
+        out[...] = table[inner[i]]
+        i += 1
+    step(), step()
+    with pytest.raises(IndexError):
+        out[...] = table[inner[i]]
+
+
 def test_shared_indices_are_checked_every_time():
     x, indices = etl.arange(8.0), etl.array([0, 7, 2])
     for _ in range(3):

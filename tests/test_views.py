@@ -96,6 +96,17 @@ def test_a_stencil_repeated_many_times():
     assert_same(x, a)
 
 
+def test_few_long_rows_that_share_an_operand_take_turns():
+    a, b = sample((3, 700_001), "float32"), sample((700_001, 3), "float32")
+    assert_same(etl.asarray(a) * etl.asarray(b).T + a[0], a * b.T + a[0])
+
+
+@pytest.mark.parametrize(("order", "axis"), [("F", 0), ("F", 2), ("C", 0), ("C", 1), ("C", 2)])
+def test_a_stack_keeps_the_order_of_its_parts(order, axis):
+    a = np.asarray(sample((4, 5), "float32"), order=order)
+    assert etl.stack([a, a], axis).numpy().strides == np.stack([a, a], axis).strides
+
+
 def test_many_pieces():
     rows = [np.full(3, float(number)) for number in range(500)]
     assert_same(etl.stack(rows) + 1, np.stack(rows) + 1)

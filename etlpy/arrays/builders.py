@@ -65,7 +65,7 @@ def binary_builder(
 
     def learn(*operands: Any) -> None:
         first, second = (each.node if isinstance(each, Expr) else type(each) for each in operands)
-        if len(known) + len(known.get(first, ())) > thresholds.KNOWN_OPERANDS:
+        if len(known) + len(known.get(first, ())) > thresholds.SMALL_CACHE_ENTRIES:
             known.clear()
         known.setdefault(first, {})[second] = node_for(first, second)
 

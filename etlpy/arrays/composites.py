@@ -100,7 +100,7 @@ def _publish(definition: Definition, count: int, family: str) -> Definition:
 
     operation = defined_by(definition.__name__, by_name, family)
 
-    @lru_cache(thresholds.KNOWN_OPERANDS, typed=True)
+    @lru_cache(thresholds.SMALL_CACHE_ENTRIES, typed=True)
     def builder_for(given: tuple[bool, ...], *settings: Any) -> Builder:
         pairs = zip(names[count:], settings, strict=True)
         parameters = tuple((name, value) for name, value in pairs if value is not defaults[name])

@@ -20,7 +20,7 @@ from etlpy.evaluator.plan import result_node
 from etlpy.graph import printing
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CPU, Shape
-from etlpy.graph.node import SCALAR, TENSOR, Node, renumber, scalar_node, walk
+from etlpy.graph.node import SCALAR, TENSOR, Node, renumber, scalar_node, slots_of
 from etlpy.memory import dlpack
 from etlpy.memory.addresses import Array
 from etlpy.memory.history import clock, written_since
@@ -118,7 +118,7 @@ class Expr(Methods):
 
     def derived(self, node: Node, leaves: Sequence[Leaf]) -> Expr:
         """Another graph, read at the same time. It keeps only the leaves that it uses."""
-        used = sorted({each.slot for each in walk(node) if each.slot is not None})
+        used = slots_of(node)
         root = renumber(node, {old: new for new, old in enumerate(used)})
         result = expression_of(root, tuple(leaves[slot] for slot in used), *self.parts[2:])
         if self.time == STALE:

@@ -154,7 +154,7 @@ def _reshaping(source: Node, wanted: Any) -> tuple[Shape, bool]:
     return shape, True
 
 
-@lru_cache(thresholds.KNOWN_OPERANDS)
+@lru_cache(thresholds.SMALL_CACHE_ENTRIES)
 def _reshaper(shape: Shape) -> Callable[[Expr], Expr]:
     return unary_builder(RESHAPE, (("shape", shape), ("suffix", f".reshape({shape})")))
 

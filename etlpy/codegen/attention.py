@@ -9,12 +9,13 @@ from typing import Generic, NamedTuple
 
 from etlpy.codegen.access import Access, scalar_from_word
 from etlpy.codegen.emitter import Emitter
-from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_power_of_two
+from etlpy.codegen.kernel import Kernel, Number, advanced
 from etlpy.codegen.mapping import Mapping
 from etlpy.codegen.value import Value, lesser, where
 from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import BOOL, DType, arithmetic
 from etlpy.graph.layout import Layout
+from etlpy.integers import ceil_power_of_two
 
 # The loops, after those of the batch.
 QUERY, CHANNEL, KEY, FEATURE = range(-4, 0)
@@ -49,7 +50,7 @@ def kernel(
     tasks: tuple[object, ...],
     tile: tuple[int, int, int],
     access: Callable[[Layout, int], Access],
-    values_along: int = KEY,
+    values_along: int,
 ) -> Kernel:
     """`body` gets `tasks` paired with the sizes. A tile is rows, vectors and lanes."""
     assert work.contraction is not None

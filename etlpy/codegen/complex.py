@@ -88,6 +88,9 @@ class Complex(Value):
     def __ge__(self, other: Operand) -> Value:
         return (self > other) | (self == other)
 
+    def is_infinite(self) -> Value:
+        return (abs(self.real) == inf) | (abs(self.imag) == inf)
+
     def conjugate(self) -> Complex:
         return Complex(self.real, -self.imag)
 

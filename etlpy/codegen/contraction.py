@@ -8,8 +8,8 @@ from math import prod
 from typing import NamedTuple
 
 from etlpy.graph.affine import Affine
-from etlpy.graph.dtypes import INT64, DType
-from etlpy.graph.layout import RAMP, Layout
+from etlpy.graph.dtypes import DType
+from etlpy.graph.layout import Layout
 from etlpy.graph.nest import Nest
 from etlpy.graph.node import Node
 from etlpy.graph.operation import Operation, Parameters, Signature
@@ -66,9 +66,8 @@ class Contraction:
     def bounds(self, number: int) -> list[Bound]:
         """Those of one operand."""
         index = self.nest.operands[number]
-        ramp = Layout((2,), (1,), INT64, RAMP)
         return [
-            Bound(ramp.seen_through((position,), self.nest.extents), extent)
+            Bound(Layout.of_position(position, self.nest.extents), extent)
             for position, extent in zip(index, self.layouts[number].shape, strict=True)
             if self.is_padded(position, extent)
         ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from etlpy.codegen.value import Value
-from etlpy.graph.dtypes import DType, arithmetic, is_inexact
+from etlpy.graph.dtypes import DType, arithmetic
 from etlpy.graph.operation import Fold, Operation, Parameters, Signature
 
 
@@ -38,7 +38,7 @@ class Folding(NamedTuple):
 
     @property
     def is_ordered(self) -> bool:
-        return self.fold.ordered and is_inexact(self.dtypes[0])
+        return self.fold.is_ordered_for(self.dtypes[0])
 
 
 @dataclass(frozen=True)

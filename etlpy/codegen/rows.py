@@ -8,9 +8,10 @@ from math import prod
 
 from etlpy.codegen.access import Access
 from etlpy.codegen.accumulator import is_compensated
+from etlpy.codegen.loops import merged_loops, side_by_side
 from etlpy.codegen.mapping import Mapping, widest_element
 from etlpy.codegen.sweeps import BLOCK_STEPS, Design, Stage, StageSizes
-from etlpy.codegen.work import Sweep, Work, merge_axes, side_by_side
+from etlpy.codegen.work import Sweep, Work
 from etlpy.graph.dtypes import INT64
 from etlpy.graph.layout import RAMP, Layout, Shape
 
@@ -31,7 +32,7 @@ class Rows:
         sweeps = (*work.sweeps, Sweep(work.program, work.outputs, work.inputs, scans, unlimited))
         everything = [layout for sweep in sweeps for layout in _layouts(sweep)]
         order = [axis for axis in _leader(everything).axis_order if axis < rank]
-        outer = _at_least_one_axis(merge_axes(everything, order))
+        outer = merged_loops(everything, order)
         remaining = iter(outer)
         return cls(outer[0].shape, tuple(_arranged(sweep, rank, remaining) for sweep in sweeps))
 
@@ -52,8 +53,12 @@ class Rows:
     @property
     def is_ordered(self) -> bool:
         """Whether a row must be taken one element after another."""
-        ordered = any(each.is_ordered for sweep in self.sweeps for each in sweep.foldings)
-        return ordered or bool(self.sweeps[-1].foldings)
+        return self.is_strict or bool(self.sweeps[-1].foldings)
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether not even the grouping may change, as it may in a running sum."""
+        return any(each.is_ordered for sweep in self.sweeps for each in sweep.foldings)
 
     @property
     def may_go_across(self) -> bool:
@@ -124,10 +129,6 @@ def _leader(layouts: Sequence[Layout]) -> Layout:
     return max(layouts, key=moved)
 
 
-def _at_least_one_axis(layouts: Sequence[Layout]) -> list[Layout]:
-    return [each if each.shape else replace(each, shape=(1,), strides=(0,)) for each in layouts]
-
-
 def _arranged(sweep: Sweep, rank: int, outer: Iterator[Layout]) -> Sweep:
     """It takes from `outer` each of its layouts over the merged loops that number the rows."""
     layouts, limit = _layouts(sweep), sweep.limit
@@ -135,7 +136,7 @@ def _arranged(sweep: Sweep, rank: int, outer: Iterator[Layout]) -> Sweep:
     is_chunk = any(limit.strides)
     if is_chunk:
         order.sort(key=lambda axis: axis != rank)
-    inner = _at_least_one_axis(merge_axes(layouts, order))
+    inner = merged_loops(layouts, order)
     limit, *operands = (side_by_side(rows, row) for row, rows in zip(inner, outer, strict=False))
     # The limit counts steps of the first loop, into which later axes may have merged.
     scale = inner[0].shape[0] // sweep.limit.shape[rank] if is_chunk else 0

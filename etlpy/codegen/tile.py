@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from etlpy.codegen.access import Access, Pattern, Place
 from etlpy.codegen.emitter import Emitter, Variable
+from etlpy.codegen.loops import merged_loops
 from etlpy.codegen.shuffles import lane_sums
 from etlpy.codegen.value import Value, multiply_add, where
-from etlpy.codegen.work import Work, merge_axes
+from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import DType, arithmetic
 from etlpy.graph.layout import Layout
 
@@ -42,12 +43,12 @@ def with_merged_batch(work: Work) -> list[Layout]:
     """The operands of a product as stacks of matrices, over at least one batch axis."""
     assert work.contraction is not None
     layouts = (*work.outputs, *work.inputs, *work.contraction.matrices)
-    batches = merge_axes(layouts, range(len(work.shape) - 2))
+    batches = merged_loops(layouts, range(len(work.shape) - 2))
     return [
         replace(
             layout,
-            shape=(batch.shape or (1,)) + layout.shape[-2:],
-            strides=(batch.strides or (0,)) + layout.strides[-2:],
+            shape=batch.shape + layout.shape[-2:],
+            strides=batch.strides + layout.strides[-2:],
         )
         for layout, batch in zip(layouts, batches, strict=True)
     ]

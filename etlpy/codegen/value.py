@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 
+from etlpy import thresholds
 from etlpy.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, DType, arithmetic, part_of
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def llvm_constant(number: float, dtype: DType, lanes: int = 1) -> ir.Constant:
     return _constant(repr(number), number, dtype, lanes)
 
 
-@lru_cache(4096)
+@lru_cache(thresholds.CACHE_ENTRIES)
 def _constant(text: str, number: float, dtype: DType, lanes: int) -> ir.Constant:
     if dtype != arithmetic(dtype):
         number = int(np.array(number, dtype).view(np.uint16))

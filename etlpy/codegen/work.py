@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from etlpy.codegen.contraction import Contraction, as_result
 from etlpy.codegen.program import Folding, Program
-from etlpy.graph.affine import Affine, Index, combine, variable
+from etlpy.graph.affine import Affine, Index, variable
 from etlpy.graph.layout import Layout, Shape
 
 
@@ -141,46 +141,3 @@ class Pieces:
                 runner(pick(operands))
 
         return run
-
-
-def merge_axes(layouts: Sequence[Layout], axes: Sequence[int]) -> list[Layout]:
-    """Loop over `axes` in that order, joining those that every layout steps through evenly."""
-    shape: list[int] = []
-    columns: list[list[int]] = []
-    for axis in axes:
-        extent, strides = layouts[0].shape[axis], [layout.strides[axis] for layout in layouts]
-        if extent == 1:
-            continue
-        if columns and columns[-1] == [extent * stride for stride in strides]:
-            extent *= shape.pop()
-            columns.pop()
-        shape.append(extent)
-        columns.append(strides)
-    return [
-        replace(layout, shape=tuple(shape), strides=tuple(column[index] for column in columns))
-        for index, layout in enumerate(layouts)
-    ]
-
-
-def side_by_side(*parts: Layout) -> Layout:
-    """One operand over the loops of each part in turn."""
-    shape = tuple(extent for part in parts for extent in part.shape)
-    strides = tuple(stride for part in parts for stride in part.strides)
-    return replace(parts[0], shape=shape, strides=strides)
-
-
-def in_memory_order(work: Work) -> list[Layout]:
-    """The operands of an element-wise pass over the fewest loops, in its first output's order."""
-    layouts, output = work.operands, work.outputs[0]
-    if min(output.strides, default=0) < 0:
-        loops = dict(enumerate(work.shape))
-        upwards = tuple(
-            combine([(variable(axis), -1)], loops[axis] - 1) if stride < 0 else variable(axis)
-            for axis, stride in enumerate(output.strides)
-        )
-        layouts = tuple(layout.seen_through(upwards, loops) for layout in layouts)
-    merged = merge_axes(layouts, output.axis_order)
-    if merged[0].shape:
-        return merged
-    # A single element shares the kernel of a long contiguous row.
-    return [replace(each, shape=(1,), strides=(each.dtype.itemsize,)) for each in merged]

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from math import ceil, prod
 
 from etlpy import thresholds
-from etlpy.codegen.work import merge_axes
+from etlpy.codegen.loops import merge_axes
 from etlpy.graph.affine import broadcast_index
-from etlpy.graph.dtypes import is_inexact
 from etlpy.graph.layout import CPU, CUDA, Layout
 from etlpy.graph.node import TENSOR, Node, postorder, walk
 from etlpy.graph.ordering import memory_order
@@ -18,13 +17,14 @@ from etlpy.graph.ordering import memory_order
 _RUNS, _SHORTEST_RUN = 4, 8
 # So many chunks keep every processor of a GPU busy.
 _GPU_CHUNKS = 1024
+_STRIP = 32
 
 
 def chunk_of(node: Node, device: str) -> tuple[tuple[int, ...], int] | None:
     """The axes that a partial result covers, and how much of the first of them, if any."""
     operand, fold = node.operands[0], node.operation.fold
     assert fold is not None
-    if not operand.size or (fold.ordered and is_inexact(node.dtype)):
+    if not operand.size or fold.is_ordered_for(node.dtype):
         return None
     shape = operand.shape
     order = [axis for axis in memory_order(operand) if shape[axis] > 1]
@@ -77,7 +77,11 @@ def _down_columns(node: Node, width: int, share: float) -> int | None:
     """The narrower the rows, the more members of a team fit in its block."""
     size, team, threads = node.operands[0].size, max(8, 1024 // width), thresholds.GPU_THREADS
     goal = team * max(ceil(thresholds.CHUNK_ROWS * share), size // (4 * threads))
-    is_brief = size <= thresholds.GPU_SPLIT_ELEMENTS and size // node.size <= 16 * goal
+    # One block takes a strip of columns, which must not last much longer than another launch.
+    strip = size // node.size * min(width, _STRIP)
+    is_brief = (
+        size <= thresholds.GPU_SPLIT_ELEMENTS and strip <= 3 * thresholds.GPU_CHUNK_ELEMENTS * share
+    )
     return None if is_brief or node.size * team >= 4 * threads else goal
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
+from contextvars import ContextVar
 from operator import attrgetter
 
 from etlpy.counters import open_counters
@@ -34,9 +35,11 @@ class _Cells(threading.local):
 
 
 _cells = _Cells()
+# A plan checks the innermost data first, so what a condition reads has passed already.
+_is_checking = ContextVar("is_checking", default=False)
 
 
-def assign_one(root: Node, leaves: tuple[Leaf, ...], destination: View, live: bool = False) -> None:
+def assign_one(root: Node, leaves: tuple[Leaf, ...], destination: View, live: bool) -> None:
     """`assign_all` for one destination. The warm path: one look-up and one native call."""
     if live and Draw in map(type, leaves):
         leaves = redrawn(leaves, {})
@@ -67,7 +70,7 @@ def assign_one(root: Node, leaves: tuple[Leaf, ...], destination: View, live: bo
 
 
 def assign_all(
-    root: Node, leaves: tuple[Leaf, ...], destinations: Sequence[View], live: bool = False
+    root: Node, leaves: tuple[Leaf, ...], destinations: Sequence[View], live: bool
 ) -> None:
     """Assign each operand of a group. A `live` value is a formula, meant to be repeated."""
     if live and Draw in map(type, leaves):
@@ -144,7 +147,7 @@ def _warn_and_check(plan: Plan, root: Node, leaves: tuple[Leaf, ...], live: bool
     """Only this path remembers verdicts: a recording notes all its writes before it makes any."""
     if plan.may_warn:
         give_warnings(plan, root, leaves, live)
-    for fails, check in plan.checks:
+    for fails, check in plan.checks if not _is_checking.get() else ():
         passed, state = verdicts.record_of(fails, leaves)
         if state not in passed:
             _check(fails, check, leaves)
@@ -158,10 +161,11 @@ def _check(fails: Node, check: Check, leaves: tuple[Leaf, ...]) -> None:
         # As a formula the condition warns of nothing, but it must not draw other numbers.
         leaves = tuple(Scalar.of(leaf.argument) if type(leaf) is Draw else leaf for leaf in leaves)
     # Each run makes its own checks, so a recording leaves them out.
-    token = recorded.set(None)
+    tokens = recorded.set(None), _is_checking.set(True)
     try:
         if evaluate_element(fails, leaves, live=True):
             offenders = evaluate(condition, leaves, live=True).peek()
             raise error(offenders[offenders != 0][0])
     finally:
-        recorded.reset(token)
+        recorded.reset(tokens[0])
+        _is_checking.reset(tokens[1])

@@ -8,6 +8,7 @@ from functools import partial
 from types import ModuleType
 
 from etlpy import thresholds
+from etlpy.codegen.calls import Binding
 from etlpy.codegen.work import Routine, Work
 from etlpy.evaluator.impl import Impl
 from etlpy.graph.dtypes import FLOAT32, DType, part_of
@@ -36,7 +37,6 @@ from etlpy.targets.cuda.libraries import pooling as cudnn_pooling
 from etlpy.targets.cuda.libraries import products as cublas
 from etlpy.targets.cuda.libraries import softmax as cudnn_softmax
 from etlpy.targets.cuda.libraries import solvers as cusolver
-from etlpy.targets.cuda.libraries.binding import Binding
 from etlpy.targets.cuda.libraries.loading import needs_dtype
 
 # Gives a reason against a candidate for a node, or None.

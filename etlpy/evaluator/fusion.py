@@ -11,21 +11,14 @@ from operator import mul
 from etlpy import thresholds
 from etlpy.codegen.calls import Call
 from etlpy.evaluator.aliases import beneath_views
-from etlpy.evaluator.regions import (
-    Read,
-    Region,
-    index_before_reshape,
-    operand_reads,
-    starts,
-    substituted,
-)
+from etlpy.evaluator.regions import Read, Region, index_before_reshape, operand_reads, starts
 from etlpy.evaluator.selection import Choice
-from etlpy.graph.affine import combine, flattened, variable, variables
-from etlpy.graph.dtypes import is_inexact
+from etlpy.graph.affine import combine, flattened, substituted, variable, variables
 from etlpy.graph.layout import CPU
 from etlpy.graph.node import Node, walk
 from etlpy.graph.ordering import memory_order
 from etlpy.graph.structural import CONCATENATE, RESHAPE
+from etlpy.integers import ceil_divide
 
 Use = tuple[Region, Read]
 
@@ -113,7 +106,7 @@ class Partition:
         fold, operand = node.operation.fold, node.operands[0]
         if fold is None or self._costs.get(operand, 0) < thresholds.STORED_COST:
             return False
-        is_sequential = node.is_scan or (fold.ordered and is_inexact(node.dtype))
+        is_sequential = node.is_scan or fold.is_ordered_for(node.dtype)
         is_sequential &= self._choices[node].candidate.impl.device == CPU
         axes = node.keywords.get("axes") or (node.keywords.get("axis"),)
         fastest = [axis for axis in memory_order(operand) if operand.shape[axis] > 1][-1:]
@@ -275,5 +268,5 @@ def _cuts(region: Region, read: Read) -> dict[int, set[int]]:
         return {}
     ((loop, step),) = position.terms
     gaps = [start - position.constant for start in starts(read.node)[1:]]
-    crossings = {-(-gap // step) if step > 0 else gap // step + 1 for gap in gaps}
+    crossings = {ceil_divide(gap, step) if step > 0 else gap // step + 1 for gap in gaps}
     return {loop: {crossing for crossing in crossings if 0 < crossing < region.loops[loop]}}

@@ -17,6 +17,7 @@ from etlpy.graph.affine import (
     broadcast_index,
     combine,
     flattened,
+    substituted,
     unflattened,
     variable,
 )
@@ -85,10 +86,6 @@ class Region:
     def read_of(self, root: Node) -> Read:
         index = broadcast_index(root.shape, len(self.shape))
         return Read(root, substituted(index, self.position))
-
-
-def substituted(index: Index, values: Index | Mapping[int, Affine]) -> Index:
-    return tuple(affine.substitute(values) for affine in index)
 
 
 def operand_reads(read: Read, loops: Mapping[int, int]) -> list[Read]:

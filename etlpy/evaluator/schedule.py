@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from etlpy.codegen.calls import Call
+from etlpy.codegen.calls import Binding, Call
 from etlpy.codegen.contraction import Contraction, as_result
 from etlpy.codegen.program import Instruction, Program
 from etlpy.codegen.work import Pieces, Routine, Work
@@ -22,7 +22,6 @@ from etlpy.graph.node import Node, postorder
 from etlpy.graph.ordering import memory_order
 from etlpy.memoising import memoised
 from etlpy.targets.cpu.routine import CpuPieces, CpuRoutine
-from etlpy.targets.cuda.libraries.binding import Binding
 from etlpy.targets.cuda.pieces import CudaPieces
 from etlpy.targets.cuda.routine import CudaRoutine
 

@@ -8,9 +8,8 @@ from etlpy import thresholds
 from etlpy.evaluator.chunks import chunk_of
 from etlpy.evaluator.families import member
 from etlpy.evaluator.impl import Impl
-from etlpy.evaluator.regions import substituted
 from etlpy.evaluator.selection import Choice
-from etlpy.graph.affine import Affine, variable
+from etlpy.graph.affine import Affine, substituted, variable
 from etlpy.graph.dtypes import arithmetic
 from etlpy.graph.folds import SUM
 from etlpy.graph.node import Node, apply, make, rewrite

@@ -11,18 +11,10 @@ from typing import NamedTuple
 
 from etlpy.codegen.program import Folding, Instruction, Program
 from etlpy.codegen.work import Sweep, Work
-from etlpy.evaluator.regions import (
-    Read,
-    Region,
-    Scope,
-    joined_read,
-    operand_reads,
-    starts,
-    substituted,
-)
-from etlpy.graph.affine import Index, combine, variable
-from etlpy.graph.dtypes import INT64, DType
-from etlpy.graph.layout import RAMP, Layout
+from etlpy.evaluator.regions import Read, Region, Scope, joined_read, operand_reads, starts
+from etlpy.graph.affine import Index, combine, substituted, variable
+from etlpy.graph.dtypes import DType
+from etlpy.graph.layout import Layout
 from etlpy.graph.node import INDEX, Node, postorder
 from etlpy.graph.structural import CAST, CONCATENATE
 
@@ -35,7 +27,7 @@ class Buffer(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """The work on one box of a region's loops. Only concatenations make more than one."""
+    """The work on one box of a region's loops. Concatenations and strided phases make several."""
 
     work: Work
     scattered: set[int]
@@ -128,7 +120,7 @@ class _Tracer:
         )
         for reduction in reductions:
             self._carried[reduction] = self._carried_count
-        limit = Layout((2,), (1,), INT64, RAMP).seen_through((scope.limit,), loops)
+        limit = Layout.of_position(scope.limit, loops)
         return Sweep(program, (), inputs, tuple(each.folding for each in reductions), limit)
 
     @property

@@ -5,11 +5,12 @@ from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 from etlpy import thresholds
-from etlpy.graph.node import Node, walk
+from etlpy.graph.node import Node, slots_of
 from etlpy.memory.leaves import Leaf, View
 from etlpy.memory.storage import Storage
 
 _passed: WeakKeyDictionary[Storage, set[Hashable]] = WeakKeyDictionary()
+_slots = lru_cache(thresholds.CACHE_ENTRIES)(slots_of)
 
 
 def record_of(check: Node, leaves: Sequence[Leaf]) -> tuple[set[Hashable], Hashable]:
@@ -22,11 +23,6 @@ def record_of(check: Node, leaves: Sequence[Leaf]) -> tuple[set[Hashable], Hasha
     if storage is None or others or storage.shared:
         return set(), None
     passed = _passed.setdefault(storage, set())
-    if len(passed) >= thresholds.KNOWN_OPERANDS:
+    if len(passed) >= thresholds.SMALL_CACHE_ENTRIES:
         passed.clear()
     return passed, (check, storage.written, *[each.argument for each in read])
-
-
-@lru_cache(thresholds.CACHE_ENTRIES)
-def _slots(check: Node) -> list[int]:
-    return sorted({each.slot for each in walk(check) if each.slot is not None})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -15,7 +16,6 @@ from etlpy import thresholds
 from etlpy.arrays.expression import Expr
 from etlpy.fusing.boundary import Boundary
 from etlpy.fusing.ledger import Ledger
-from etlpy.fusing.libraries.programs import is_in_task
 from etlpy.fusing.libraries.scope import draft_type
 from etlpy.fusing.nested import is_searched, items_of
 from etlpy.fusing.standin import StandIn
@@ -46,9 +46,9 @@ def fuse(function: Fused) -> Fused:
             return function(*arguments, **options)
         ledger = Ledger(StandIn)
         # Dask's scheduler already has a task for each core.
-        with serial() if is_in_task() else nullcontext():
+        with serial() if _is_in_task() else nullcontext():
             result = Boundary(ledger, _LARGE in kind).run(function, arguments, options)
-        if len(repaid) >= thresholds.KNOWN_OPERANDS:
+        if len(repaid) >= thresholds.SMALL_CACHE_ENTRIES:
             repaid.clear()
         repaid[kind] = ledger.has_paid
         return result
@@ -90,3 +90,11 @@ def _kind(values: Any) -> tuple[Any, ...] | None:
 
 def _may_repay(kind: tuple[Any, ...]) -> bool:
     return _LARGE in kind or _SMALL not in kind
+
+
+def _is_in_task() -> bool:
+    """Whether one of Dask's schedulers is calling. The threaded one leaves no other sign of it."""
+    frame: Any = sys._getframe() if "dask" in sys.modules else None
+    while frame and frame.f_globals.get("__name__") not in ("dask.local", "distributed.worker"):
+        frame = frame.f_back
+    return frame is not None

@@ -79,7 +79,7 @@ def function_call(ledger: Ledger, route: Route, arguments: Any, options: Any) ->
     return ledger.handle_type(thunk, ledger)
 
 
-@lru_cache(thresholds.KNOWN_OPERANDS)
+@lru_cache(thresholds.SMALL_CACHE_ENTRIES)
 def _flat(function: Function, count: int, *names: str) -> Function:
     """`function`, of a flat list of what the arguments and options hold."""
     return lambda *given: function(*given[:count], **dict(zip(names, given[count:], strict=True)))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 from weakref import ref
 
@@ -19,7 +18,7 @@ from etlpy.fusing.thunks import Thunk
 from etlpy.fusing.worth import is_quick_to_repeat, saved_nanoseconds
 from etlpy.graph.dtypes import is_supported
 from etlpy.memory import sharing
-from etlpy.memory.addresses import Array
+from etlpy.memory.addresses import Array, keeping
 
 
 class Handle:
@@ -50,9 +49,7 @@ class Handle:
 
     def exported(self) -> Array:
         """An array that lives as long as any view of it, which NumPy's own views do not ensure."""
-        array = self.stored()
-        owner = SimpleNamespace(__array_interface__=array.__array_interface__, array=array)
-        return self.ledger.given_away(np.asarray(owner))
+        return self.ledger.given_away(keeping(self.stored()))
 
 
 def plain(value: Any) -> Any:

@@ -25,13 +25,14 @@ _VECTOR = 0.003
 # For each element that NumPy takes by itself: in a plain loop, converted from a 16-bit float in
 # software, and through a costly complex function.
 _PLAIN, _HALF, _COMPLEX = 0.5, 2, 25
-# The same for the functions that have no vectors: of any real number, and of floats alone.
-_SCALAR_LOOPS = {
-    **dict.fromkeys(("floor_divide", "remainder", "fmod", "power", "cumsum", "cumprod"), 1.5),
-    **dict.fromkeys(("gcd", "lcm", "float_power"), 6),
+# The same for the functions that have no vectors: of integers, of floats and of doubles.
+_INTEGER_LOOPS = {
     "where": 1,
+    **dict.fromkeys(("floor_divide", "remainder", "fmod", "power", "cumsum", "cumprod"), 1.5),
+    **dict.fromkeys(("gcd", "lcm"), 6),
 }
 _FLOAT_LOOPS = {
+    "where": 1,
     **dict.fromkeys(("sign", "copysign"), 0.5),
     **dict.fromkeys(("logical_and", "logical_or", "logical_xor", "logical_not"), 0.6),
     **dict.fromkeys(("fabs", "deg2rad", "rad2deg", "heaviside", "spacing", "prod"), 1.2),
@@ -100,7 +101,7 @@ def _one_by_one(node: Node) -> float:
     dtype, name = node.signature[0], node.operation.name
     if dtype.kind == "c":
         return _COMPLEX if node.operation.cost >= thresholds.STORED_COST else _PLAIN
-    loops = _SCALAR_LOOPS if dtype.kind in "biu" else _FLOAT_LOOPS
+    loops = _INTEGER_LOOPS if dtype.kind in "biu" else _FLOAT_LOOPS
     loops = _DOUBLE_LOOPS if dtype == FLOAT64 else loops
     pairs = zip(node.operands, node.signature, strict=False)
     converts = any(each.shape and each.dtype != wanted for each, wanted in pairs)

@@ -42,6 +42,10 @@ def combine(weighted: Iterable[tuple[Affine, int]], constant: int = 0) -> Affine
     return Affine(constant, tuple(term for term in sorted(coefficients.items()) if term[1]))
 
 
+def substituted(index: Index, values: Sequence[Affine] | Mapping[int, Affine]) -> Index:
+    return tuple(affine.substitute(values) for affine in index)
+
+
 def variables(index: Index) -> frozenset[int]:
     return frozenset(number for affine in index for number, _ in affine.terms)
 

@@ -6,6 +6,7 @@ from etlpy.graph.dtypes import BOOL, DType
 from etlpy.graph.layout import Shape
 from etlpy.graph.node import Node, apply
 from etlpy.graph.operation import Fold, Operation, Signature, broadcast
+from etlpy.integers import ceil_divide
 
 
 def _reduced_shape(
@@ -15,7 +16,7 @@ def _reduced_shape(
     reduced = dict.fromkeys(axes, 1)
     if chunk:
         # A partial reduction has a result for each chunk of its first axis.
-        reduced[axes[0]] = -(-extents[axes[0]] // chunk)
+        reduced[axes[0]] = ceil_divide(extents[axes[0]], chunk)
     return tuple(n for axis, n in (extents | reduced).items() if keepdims or axis not in axes)
 
 

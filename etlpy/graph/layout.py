@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import gcd, prod
 
-from etlpy.graph.affine import Index, combine
-from etlpy.graph.dtypes import DType
+from etlpy.graph.affine import Affine, Index, combine
+from etlpy.graph.dtypes import INT64, DType
 from etlpy.memoising import memoised
 
 Shape = tuple[int, ...]
@@ -49,6 +49,11 @@ class Layout:
             strides[axis] = step if shape[axis] > 1 else 0
             step *= shape[axis]
         return cls(shape, tuple(strides), dtype, device)
+
+    @classmethod
+    def of_position(cls, position: Affine, extents: Mapping[int, int]) -> Layout:
+        """The ramp that holds this function of some loops."""
+        return cls((2,), (1,), INT64, RAMP).seen_through((position,), extents)
 
     @memoised
     def size(self) -> int:

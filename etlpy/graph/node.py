@@ -139,6 +139,10 @@ def constant_node(number: Any, dtype: DType, zero: int) -> Node:
     return input_node(Layout((), (), dtype, ARGUMENT, offset=int(number)), zero)
 
 
+def constant_of(node: Node) -> Any:
+    return np.int64(node.layout.offset).view(FLOAT64 if is_inexact(node.dtype) else INT64).item()
+
+
 def postorder(roots: Sequence[Item], children: Callable[[Item], Sequence[Item]]) -> Iterator[Item]:
     """Each item once, after its children."""
     seen: set[Item] = set()
@@ -155,6 +159,11 @@ def postorder(roots: Sequence[Item], children: Callable[[Item], Sequence[Item]])
 
 def walk(*roots: Node) -> Iterator[Node]:
     return postorder(roots, attrgetter("operands"))
+
+
+def slots_of(root: Node) -> list[int]:
+    """Those that the graph uses, in order."""
+    return sorted({each.slot for each in walk(root) if each.slot is not None})
 
 
 def rewrite(root: Node, rule: Callable[[Node, list[Node]], Node]) -> Node:

@@ -13,7 +13,7 @@ import numpy as np
 
 from etlpy.errors import ShapeError
 from etlpy.graph.affine import Index
-from etlpy.graph.dtypes import DType
+from etlpy.graph.dtypes import DType, is_inexact
 from etlpy.graph.layout import Shape
 from etlpy.graph.nest import Nest
 
@@ -69,6 +69,9 @@ class Fold:
     """It adds, and a long sum of floats carries its rounding errors along."""
     ordered: bool = False
     """It takes floats strictly in order: regrouping them could change more than the rounding."""
+
+    def is_ordered_for(self, dtype: DType) -> bool:
+        return self.ordered and is_inexact(dtype)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from weakref import WeakKeyDictionary
 
-from etlpy.graph.affine import Affine, Index, aligned
+from etlpy.graph.affine import Affine, Index, aligned, substituted, variables
 from etlpy.graph.node import Node
 from etlpy.graph.structural import CONCATENATE, RESHAPE
 
@@ -23,7 +23,7 @@ def memory_order(root: Node) -> list[int]:
 def _order_beneath(root: Node) -> list[int]:
     node, index = root, aligned(root.shape, range(len(root.shape)))
     extents = dict(enumerate(root.shape))
-    row_major = list(extents)
+    row_major, stacked = list(extents), set[int]()
     while node.operands:
         if node.operation is RESHAPE:
             return row_major
@@ -37,11 +37,16 @@ def _order_beneath(root: Node) -> list[int]:
             node = node.operands[0]
         else:
             largest = max(node.operands[node.addressed :], key=lambda operand: operand.size)
+            if node.operation is CONCATENATE and largest.shape[axis := node.keywords["axis"]] == 1:
+                stacked |= variables(index[axis : axis + 1])
             node, index = largest, _index_into(largest, node, index)
     layout = node.layout.seen_through(index, extents)
-    pairs = zip(root.shape, layout.strides, strict=True)
-    is_broadcast = any(extent != 1 and not stride for extent, stride in pairs)
-    return row_major if is_broadcast else layout.axis_order
+    order = [axis for axis in layout.axis_order if axis not in stacked]
+    if any(root.shape[axis] != 1 and not layout.strides[axis] for axis in order):
+        return row_major
+    # As in NumPy, the axis of a stack keeps its place among the others.
+    others = iter(order)
+    return [axis if axis in stacked else next(others) for axis in row_major]
 
 
 def _index_into(operand: Node, node: Node, index: Index) -> Index:
@@ -52,4 +57,4 @@ def _index_into(operand: Node, node: Node, index: Index) -> Index:
     if node.operation.fold or node.operation is CONCATENATE:
         return index
     inner = node.operand_indices[node.operands.index(operand)]
-    return tuple(affine.substitute(index) for affine in inner)
+    return substituted(inner, index)

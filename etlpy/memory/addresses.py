@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,12 @@ def array_at(address: int, layout: Layout, owner: object = None) -> Array:
     memory: Any = _Memory.from_address(address + low)
     memory.owner = owner
     return np.ndarray(layout.shape, layout.dtype, memory, -low, layout.strides)
+
+
+def keeping(array: Array, kept: object = None) -> Array:
+    """The same elements. Every view of the result keeps it alive, and `kept` with it."""
+    owner = SimpleNamespace(__array_interface__=array.__array_interface__, kept=(array, kept))
+    return np.asarray(owner)
 
 
 def skeleton(shape: Shape, strides: tuple[int, ...]) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from etlpy.errors import optional_module
 from etlpy.graph.dtypes import UINT16, DType, is_bfloat16, supported
 from etlpy.graph.layout import CPU, CUDA, Layout
 from etlpy.graph.node import Node
@@ -113,11 +114,7 @@ def _dtype_of(tensor: _Tensor) -> DType:
     kind = _KINDS.get(tensor.code)
     name = "bool" if kind == "bool" else f"{kind}{tensor.bits}"
     if name == "bfloat16":
-        try:
-            import ml_dtypes
-        except ImportError:
-            raise TypeError("bfloat16 needs a package: pip install ml_dtypes.") from None
-        return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(optional_module("ml_dtypes", "bfloat16").bfloat16)
     if tensor.lanes != 1 or name not in np.sctypeDict or name == "complex32":
         raise TypeError(
             f"etlpy has no dtype for DLPack's type code {tensor.code} with {tensor.bits} bits. "

@@ -35,13 +35,13 @@ def borrow(data: Any) -> View:
     driver = gpu_numbered(int(data.__dlpack_device__()[1]))
     capsule = dlpack.request(data, driver.stream or LEGACY_HANDLE)
     address, node, writable = dlpack.described(capsule, CUDA)
-    writable = writable and _library_of(data) not in _IMMUTABLE_LIBRARIES
+    writable = writable and library_of(type(data)) not in _IMMUTABLE_LIBRARIES
     return sharing.wrap_memory(address, node, driver.borrow(capsule), writable)
 
 
 def hand_back(data: Any) -> None:
     """Make the stream on which an array's library now works wait for etlpy's work so far."""
-    if _library_of(data) in _IMMUTABLE_LIBRARIES:
+    if library_of(type(data)) in _IMMUTABLE_LIBRARIES:
         return
     if (torch := sys.modules.get("torch")) and torch.is_tensor(data):
         stream = torch.cuda.current_stream(data.device).cuda_stream
@@ -84,5 +84,5 @@ def _borrow_by_interface(data: Any) -> View:
     return sharing.wrap_memory(address, node, driver.borrow(data), not is_read_only)
 
 
-def _library_of(data: Any) -> str:
-    return type(data).__module__.partition(".")[0]
+def library_of(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]

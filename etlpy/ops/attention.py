@@ -8,7 +8,7 @@ from etlpy import thresholds
 from etlpy.arrays.composites import composite
 from etlpy.arrays.expression import Expr
 from etlpy.errors import ShapeError
-from etlpy.graph.affine import Affine, Index, broadcast_index
+from etlpy.graph.affine import Affine, Index, broadcast_index, substituted
 from etlpy.graph.dtypes import BOOL, arithmetic, inexact, is_float
 from etlpy.graph.layout import Shape, broadcasts_to
 from etlpy.graph.nest import Nest, loop_variables
@@ -59,7 +59,7 @@ def _attention(
 
     def index(shape: Shape, *last: Affine) -> Index:
         loops = (*leading, *last)
-        return tuple(each.substitute(loops) for each in broadcast_index(shape, len(loops)))
+        return substituted(broadcast_index(shape, len(loops)), loops)
 
     indices = [index(q.shape, query, feature), index(k.shape, key, feature)]
     indices += [index(v.shape, key, channel), (), *(index(m.shape, query, key) for m in masks)]

@@ -143,7 +143,13 @@ def clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
         return +x if high is None else minimum(x, high)
     if high is None:
         return maximum(x, low)
-    return minimum(maximum(x, low), high) if dtype.kind == "c" else build(_CLIP, (x, low, high))
+    if dtype.kind == "c" or _is_complex(low) or _is_complex(high):
+        return minimum(maximum(x, low), high)
+    return build(_CLIP, (x, low, high))
+
+
+def _is_complex(bound: Any) -> bool:
+    return type(bound) not in (int, float) and np.iscomplexobj(bound)
 
 
 @cache

@@ -86,7 +86,7 @@ def isnan(x: Value) -> Value:
 def isinf(x: Value) -> Value:
     """Whether `x` is infinite."""
     if isinstance(x, Complex):
-        return (abs(x.real) == inf) | (abs(x.imag) == inf)
+        return x.is_infinite()
     return abs(x) == inf if x.dtype.kind == "f" else x.code.constant(False, BOOL, x.lanes)
 
 

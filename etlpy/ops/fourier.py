@@ -9,7 +9,7 @@ from typing import Any
 from etlpy.arrays.builders import unary_builder
 from etlpy.arrays.composites import composite
 from etlpy.arrays.expression import Expr
-from etlpy.codegen.calls import Call
+from etlpy.codegen.calls import Transform
 from etlpy.errors import ShapeError
 from etlpy.graph.dtypes import FLOAT64, DType, complex_of, part_of, working
 from etlpy.graph.layout import Shape
@@ -39,12 +39,14 @@ def _shape(shape: Shape, rank: int, many: bool) -> Shape:
 
 
 def _declare(name: str, rank: int, summary: str) -> Callable[[Any], Expr]:
-    operation = Call(
+    operation = Transform(
         name,
         _types,
         partial(_shape, rank=rank, many=name.endswith("many")),
         family="fft",
-        function_for=partial(transform, rank=rank, forward=name.startswith("fft")),
+        function_for=transform,
+        rank=rank,
+        forward=name.startswith("fft"),
     )
     build = unary_builder(operation)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from etlpy.arrays.assignment import eval as evaluate
-from etlpy.arrays.building import build, ramp
+from etlpy.arrays.building import build, converted, ramp
 from etlpy.arrays.expression import Expr
 from etlpy.arrays.tensor import Tensor
 from etlpy.codegen.calls import Call, Function
@@ -45,7 +45,8 @@ _INVERT = Call(
 
 
 def _inverted(indices: Expr, count: int) -> Expr:
-    return build(_INVERT, (indices.reshape(-1).astype(INT64),), (("count", count),))
+    flat = indices if indices.ndim == 1 else indices.reshape(-1)
+    return build(_INVERT, (converted(flat, INT64),), (("count", count),))
 
 
 def indices_of(mask: Expr) -> tuple[Tensor, ...]:
@@ -67,7 +68,7 @@ def _positions(is_chosen: Expr) -> Tensor:
         return Tensor(sharing.adopt(np.flatnonzero(is_chosen.peek())))
     counts = is_chosen.cumsum().eval()
     count = counts[-1:].item() if is_chosen.size else 0
-    return build(_INVERT, (where(is_chosen, counts - 1, -1),), (("count", count),)).eval()
+    return _inverted(where(is_chosen, counts - 1, -1), count).eval()
 
 
 def without_masks(key: tuple[Any, ...], shape: Shape) -> tuple[Any, ...]:

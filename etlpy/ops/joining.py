@@ -10,17 +10,20 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from etlpy import thresholds
 from etlpy.arrays.building import build, ramp, shared
+from etlpy.arrays.composites import defined_by
 from etlpy.arrays.expression import Expr
 from etlpy.arrays.remembering import remembered
 from etlpy.arrays.tensor import assigned_value
-from etlpy.arrays.views import reshaped, reshaped_copy
+from etlpy.arrays.views import reshaped_copy
 from etlpy.errors import ShapeError
 from etlpy.graph.operation import Parameters
 from etlpy.graph.structural import CONCATENATE
+from etlpy.integers import ceil_divide
 from etlpy.ops.comparison import where
 from etlpy.ops.declare import method
-from etlpy.ops.views import broadcast_to, expanded_shape, flatten, flip, integers, sliced
+from etlpy.ops.views import broadcast_to, flatten, flip, integers, sliced
 
 __all__ = ["concatenate", "stack", "roll", "pad", "tile", "repeat", "tril", "triu"]
 
@@ -44,8 +47,19 @@ def stack(arrays: Iterable[Any], axis: int = 0) -> Expr:
         raise ValueError("stack: it needs at least one array.")
     if len(shapes := {part.shape for part in parts}) > 1:
         raise ShapeError(f"stack: the arrays must have one shape, not {sorted(shapes)}.")
-    shape = expanded_shape(shapes.pop(), index(axis))
-    return build(CONCATENATE, [reshaped(part, shape) for part in parts], _along(axis, len(shape)))
+    # One node builds sooner, but its definition must fit in a graph.
+    if len(parts) > thresholds.FUSED_PIECES:
+        return _stacked(*parts, axis=axis)
+    return build(_STACK, parts, (("axis", index(axis)),))
+
+
+def _stacked(*parts: Expr, axis: int) -> Expr:
+    # Unlike a reshape, a view keeps the order of the other axes in memory.
+    key = (*[slice(None)] * normalize_axis_index(axis, parts[0].ndim + 1), None, ...)
+    return concatenate([part[key] for part in parts], axis)
+
+
+_STACK = defined_by("stack", _stacked)
 
 
 def _along(axis: int, rank: int) -> Parameters:
@@ -108,7 +122,7 @@ def _margin(x: Expr, axis: int, width: int, mode: str, value: Any) -> Expr:
     period = [x] if mode == "wrap" else [flip(x, axis), x]
     if mode == "reflect":
         period = [sliced(each, axis, 1, None) for each in period]
-    count = -(-max(width, 1) // period[0].shape[axis])
+    count = ceil_divide(max(width, 1), period[0].shape[axis])
     parts = [period[number % len(period)] for number in range(count)]
     return sliced(parts[0] if count == 1 else concatenate(parts, axis), axis, 0, width)
 

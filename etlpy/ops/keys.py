@@ -166,7 +166,7 @@ def _placing(rank: int, *types: type) -> tuple[tuple[int, ...], int]:
     return tuple(starts[number] for number in arrays), position
 
 
-@lru_cache(thresholds.KNOWN_OPERANDS)
+@lru_cache(thresholds.SMALL_CACHE_ENTRIES)
 def _taker(axis: int, position: int, checked: bool) -> Callable[[Expr, Expr], Expr]:
     return binary_builder(TAKE, _settings((axis,), position, checked))
 

@@ -104,15 +104,12 @@ def _position_fold(sign: int) -> Fold:
     return Fold(lambda dtype, _: (extreme(dtype, sign), 0), combine, advance)
 
 
-def multiply_states(old: State, new: State) -> State:
-    return [old[0] * new[0]]
-
-
 def _greater_states(old: State, new: State) -> State:
     return [values.greater(new[0], old[0])]
 
 
-_PROD = folding("prod", Fold(lambda _: (1,), multiply_states, ordered=True))
+PRODUCT = Fold(lambda _: (1,), lambda old, new: [old[0] * new[0]], ordered=True)
+_PROD = folding("prod", PRODUCT)
 _MIN, _MAX = folding("min", _extreme_fold(-1)), folding("max", _extreme_fold(1))
 _PEAK = folding("peak", Fold(_extreme_fold(1).identity, _greater_states), takes_complex=False)
 _NANMIN = folding("nanmin", _extreme_fold(-1, skips_nan=True))

@@ -16,7 +16,7 @@ from etlpy.graph.ordering import memory_order
 from etlpy.ops.declare import method
 from etlpy.ops.gathering import gathered
 from etlpy.ops.joining import concatenate
-from etlpy.ops.reductions import lazily, multiply_states, reduction, total_dtype
+from etlpy.ops.reductions import PRODUCT, lazily, reduction, total_dtype
 from etlpy.ops.views import flatten, sliced
 
 __all__ = ["cumsum", "cumprod"]
@@ -28,7 +28,7 @@ def _negative_zero(dtype: DType) -> tuple[Any]:
 
 
 _CUMSUM = folding("cumsum", Fold(_negative_zero, lambda old, new: [old[0] + new[0]]))
-_CUMPROD = folding("cumprod", Fold(lambda _: (1,), multiply_states, ordered=True))
+_CUMPROD = folding("cumprod", PRODUCT)
 
 
 @method

@@ -30,7 +30,7 @@ def splitter(original: Callable[..., Any]) -> Callable[..., Any]:
     return split
 
 
-@lru_cache(thresholds.KNOWN_OPERANDS, typed=True)
+@lru_cache(thresholds.SMALL_CACHE_ENTRIES, typed=True)
 def _keys(
     shape: Shape, cuts: int | tuple[int, ...], axis: int, must_be_equal: bool
 ) -> list[tuple[slice, ...]] | None:

@@ -62,11 +62,11 @@ def squeeze(x: Any, axis: Axes = None) -> Expr:
 def expand_dims(x: Any, axis: Axes) -> Expr:
     """With new axes of extent 1."""
     source = shared(x)
-    return reshaped(source, expanded_shape(source.shape, integers(axis)))
+    return reshaped(source, _expanded_shape(source.shape, integers(axis)))
 
 
 @lru_cache(thresholds.CACHE_ENTRIES)
-def expanded_shape(shape: Shape, axis: int | tuple[int, ...]) -> Shape:
+def _expanded_shape(shape: Shape, axis: int | tuple[int, ...]) -> Shape:
     return np.expand_dims(np.empty(shape, SIZELESS), axis).shape
 
 

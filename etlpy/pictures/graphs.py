@@ -5,9 +5,7 @@ from collections.abc import Callable, Container, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
-import numpy as np
-
-from etlpy.graph.node import INDEX, SCALAR, Node, postorder, walk
+from etlpy.graph.node import INDEX, SCALAR, Node, constant_of, postorder, walk
 from etlpy.graph.printing import as_formula, settings_of, type_of
 from etlpy.pictures import svg
 from etlpy.pictures.placement import Vertex
@@ -107,8 +105,7 @@ def _input_name(node: Node, labels: Sequence[str]) -> str:
         return "index"
     if node.operation is SCALAR and node.layout.offset:
         # A constant of a composite's definition.
-        bits = np.int64(node.layout.offset)
-        return f"{bits.view(node.dtype):.6g}" if node.dtype.kind == "f" else str(bits)
+        return format(constant_of(node), ".6g" * (node.dtype.kind == "f"))
     assert node.slot is not None
     return labels[node.slot]
 

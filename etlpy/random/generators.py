@@ -20,6 +20,7 @@ from etlpy.arrays.creation import ShapeLike
 from etlpy.arrays.expression import LIVE, Expr, expression_of
 from etlpy.arrays.shapeless import Shapeless
 from etlpy.codegen import value as values
+from etlpy.codegen.maths.floats import high_product
 from etlpy.codegen.value import Value
 from etlpy.graph.dtypes import (
     FLOAT32,
@@ -177,10 +178,7 @@ def _highest(low: float, high: float, dtype: DType) -> float:
 
 def _scaled_down(bits: Value, span: Value) -> Value:
     """The upper half of `bits * (span + 1)`, which is uneven by one part in `2**64 / span`."""
-    low, high, count = bits & 0xFFFFFFFF, bits >> 32, span + 1
-    middle = high * (count & 0xFFFFFFFF) + (low * (count & 0xFFFFFFFF) >> 32)
-    carry = (low * (count >> 32) + (middle & 0xFFFFFFFF)) >> 32
-    return values.where(count == 0, bits, high * (count >> 32) + (middle >> 32) + carry)
+    return values.where(span + 1 == 0, bits, high_product(bits, span + 1))
 
 
 _SCALE_DOWN = Operation("scale_down", lambda *_: (UINT64,) * 3, formula=_scaled_down, cost=12)

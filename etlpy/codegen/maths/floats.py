@@ -190,3 +190,12 @@ def decompose(x: Value) -> tuple[Value, Value]:
     significand = ((shifted & (1 << form.fraction_bits) - 1) + lowest).view(x.dtype)
     biased = (shifted >> form.fraction_bits | unsigned(x.constant(form.rounder))).view(x.dtype)
     return significand, biased - form.rounder - bias.value
+
+
+def high_product(x: Value, y: Value) -> Value:
+    """The upper word of `x * y`."""
+    half, mask = 32, (1 << 32) - 1
+    (x_high, x_low), (y_high, y_low) = ((each >> half, each & mask) for each in (x, y))
+    first = x_high * y_low + (x_low * y_low >> half)
+    second = x_low * y_high + (first & mask)
+    return x_high * y_high + (first >> half) + (second >> half)

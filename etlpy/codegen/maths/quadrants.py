@@ -5,13 +5,12 @@ from math import pi
 
 from etlpy.codegen.emitter import Variable
 from etlpy.codegen.maths import coefficients
-from etlpy.codegen.maths.floats import Format, fma, unsigned
+from etlpy.codegen.maths.floats import Format, fma, high_product, unsigned
 from etlpy.codegen.value import Value, multiply_add
 from etlpy.graph.dtypes import FLOAT32, FLOAT64, INT64, UINT64
 
 # Up to here the count of quarter turns is near enough, and three floats hold enough of pi.
 _LARGE = {FLOAT32: 2.0**17, FLOAT64: 2.0**40}
-_HALF_WORD = 32
 
 
 def reduce(angle: Value) -> tuple[Value, Value]:
@@ -53,8 +52,8 @@ def _reduce_large(angle: Value) -> tuple[Value, Value]:
     # Earlier bits only add whole turns. The product has two bits before its point, and 126 after.
     first, second, third = _bits_of_two_over_pi(exponent + 62)
     middle = significand * second
-    low = middle + _high_product(significand, third)
-    high = significand * first + _high_product(significand, second) + (low < middle).astype(UINT64)
+    low = middle + high_product(significand, third)
+    high = significand * first + high_product(significand, second) + (low < middle).astype(UINT64)
 
     quadrant = high + (1 << 61) >> 62
     fraction = (high - (quadrant << 62)).bits
@@ -74,12 +73,3 @@ def _bits_of_two_over_pi(start: Value) -> list[Value]:
     shift = unsigned(start & 63)
     # In two steps, since a shift by a whole word is undefined.
     return [word << shift | later >> 1 >> 63 - shift for word, later in pairwise(words)]
-
-
-def _high_product(x: Value, y: Value) -> Value:
-    """The upper word of `x * y`."""
-    mask = (1 << _HALF_WORD) - 1
-    (x_high, x_low), (y_high, y_low) = ((each >> _HALF_WORD, each & mask) for each in (x, y))
-    first = x_high * y_low + (x_low * y_low >> _HALF_WORD)
-    second = x_low * y_high + (first & mask)
-    return x_high * y_high + (first >> _HALF_WORD) + (second >> _HALF_WORD)

@@ -9,7 +9,6 @@ from __future__ import annotations
 import operator
 import sys
 from math import prod
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from etlpy import thresholds
 from etlpy.fusing.ledger import plain
 from etlpy.fusing.libraries.proxy import IN_PLACE, Call, Draft, Function, Unfusable, content_of
 from etlpy.fusing.libraries.scope import Scope
+from etlpy.memory.addresses import keeping
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 # Where a divisor is zero, pandas changes the value, and for integers the dtype too.
@@ -150,9 +150,7 @@ def _values(scope: Scope, value: Any) -> Any:
         return value
     # While this shallow copy lives, pandas copies the values before any write to them.
     snapshot = value.copy(deep=False)
-    array = snapshot.to_numpy()
-    owner = SimpleNamespace(__array_interface__=array.__array_interface__, kept=(snapshot, array))
-    return scope.ledger.wrapped(np.asarray(owner))
+    return scope.ledger.wrapped(keeping(snapshot.to_numpy(), snapshot))
 
 
 def _may_widen(labelled: list[Any]) -> bool:

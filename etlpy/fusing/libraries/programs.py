@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -63,11 +62,3 @@ class Program:
 
 def _order_of(chunks: Sequence[Any]) -> Any:
     return "F" if np.isfortran(max(map(np.asarray, chunks), key=np.size)) else "C"
-
-
-def is_in_task() -> bool:
-    """Whether one of Dask's schedulers is calling. The threaded one leaves no other sign of it."""
-    frame: Any = sys._getframe() if "dask" in sys.modules else None
-    while frame and frame.f_globals.get("__name__") not in ("dask.local", "distributed.worker"):
-        frame = frame.f_back
-    return frame is not None

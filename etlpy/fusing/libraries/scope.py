@@ -28,6 +28,7 @@ from etlpy.fusing.libraries.proxy import (
 from etlpy.fusing.nested import leaves_of
 from etlpy.fusing.reach import within_reach
 from etlpy.fusing.watching import errors_are_watched
+from etlpy.memory.exchange import library_of
 
 # For each type that gets a proxy, the module and the class of its drafts. Subclasses get none.
 _DRAFTS = {
@@ -72,10 +73,6 @@ def _draft_type(kind: type) -> type[Draft] | None:
 
 
 draft_type: Callable[[type], type[Draft] | None] = lru_cache(thresholds.CACHE_ENTRIES)(_draft_type)
-
-
-def library_of(kind: type) -> str:
-    return str(kind.__module__).partition(".")[0]
 
 
 class Scope:

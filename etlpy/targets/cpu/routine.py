@@ -11,9 +11,10 @@ from operator import itemgetter
 from typing import Any, Generic, NamedTuple
 
 from etlpy import thresholds
-from etlpy.codegen.kernel import Kernel, Number, Template, ceil_divide, unravel
+from etlpy.codegen.kernel import Kernel, Number, Template, unravel
 from etlpy.codegen.value import Value, lesser
 from etlpy.codegen.work import Pieces, Runner
+from etlpy.integers import ceil_divide
 from etlpy.memoising import memoised
 from etlpy.targets.cpu import host, loader, threads
 from etlpy.targets.cpu.emitter import CpuEmitter

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from etlpy.codegen import scattering
 from etlpy.codegen.access import Access
-from etlpy.codegen.kernel import Kernel, ceil_power_of_two
+from etlpy.codegen.kernel import Kernel
 from etlpy.codegen.value import Value
 from etlpy.codegen.work import Work
+from etlpy.integers import ceil_power_of_two
 from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, tile

@@ -8,20 +8,14 @@ from math import prod
 from typing import Generic, NamedTuple
 
 from etlpy.codegen import taps
-from etlpy.codegen.kernel import (
-    Kernel,
-    Number,
-    advanced,
-    ceil_divide,
-    ceil_power_of_two,
-    even_share,
-)
+from etlpy.codegen.kernel import Kernel, Number, advanced
 from etlpy.codegen.mapping import widest_element
 from etlpy.codegen.value import Value
 from etlpy.codegen.windows import Windows
 from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import DType, arithmetic
 from etlpy.graph.layout import Layout, Shape
+from etlpy.integers import ceil_divide, ceil_power_of_two, even_share
 from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, tile

@@ -17,11 +17,12 @@ from etlpy.codegen import attention
 from etlpy.codegen.access import Place
 from etlpy.codegen.attention import CHANNEL, FEATURE, KEY, QUERY
 from etlpy.codegen.emitter import Variable
-from etlpy.codegen.kernel import ceil_divide, unravel
+from etlpy.codegen.kernel import unravel
 from etlpy.codegen.maths.exponential import exp
 from etlpy.codegen.value import Value, greater, lesser, multiply_add, where
 from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import INT32, arithmetic
+from etlpy.integers import ceil_divide
 from etlpy.targets.cuda.emitter import BLOCK_THREADS, CudaEmitter
 from etlpy.targets.cuda.indexing import access_along
 from etlpy.targets.cuda.routine import CudaRoutine

@@ -33,6 +33,7 @@ _INSTRUCTIONS = {
 }
 # The most memory that a block may share without asking the driver for more.
 SHARED_BYTES = 48 << 10
+_FIRST_WITH_BFLOAT = 8, 0
 _LOG2_E = 1 / log(2)
 _REGISTERS = {FLOAT16: "h", FLOAT32: "f", FLOAT64: "d"}
 
@@ -45,10 +46,12 @@ class CudaEmitter(Emitter):
     """Of a block, which the registers must then suffice for."""
     cluster = 1
     """The consecutive blocks that run at the same time, and can read each other's shared memory."""
+    capability: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, template: Template) -> CudaEmitter:
+    def of(cls, template: Template, capability: tuple[int, ...] = ()) -> CudaEmitter:
         code = cls(template.word_count)
+        code.capability = capability
         template.emit(code, code.words)
         code.finish()
         return code
@@ -161,6 +164,11 @@ class CudaEmitter(Emitter):
         result = ir.LiteralStructType([word.ir.type, ir.IntType(1)])
         pair = self.call("llvm.nvvm.shfl.sync.i32", result, *settings[:2], word.ir, *settings[2:])
         return word.like(self.builder.extract_value(pair, 0))
+
+    def narrow(self, value: Value, dtype: DType) -> Value:
+        if dtype == FLOAT16 or self.capability < _FIRST_WITH_BFLOAT:
+            return super().narrow(value, dtype)
+        return self._each_lane("cvt.rn.bf16.f32", FLOAT16, value).view(dtype)
 
     def widen_half(self, value: Value) -> Value:
         return self._each_lane("cvt.f32.f16", FLOAT32, value)

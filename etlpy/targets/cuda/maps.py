@@ -8,11 +8,13 @@ from typing import Generic, NamedTuple
 from etlpy import thresholds
 from etlpy.codegen.access import Access, Pattern, Place
 from etlpy.codegen.emitter import Emitter
-from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide
+from etlpy.codegen.kernel import Kernel, Number, advanced
+from etlpy.codegen.loops import in_memory_order
 from etlpy.codegen.mapping import Mapping
 from etlpy.codegen.value import Value
-from etlpy.codegen.work import Work, in_memory_order
+from etlpy.codegen.work import Work
 from etlpy.graph.layout import Layout
+from etlpy.integers import ceil_divide
 from etlpy.targets.cuda import transposes
 from etlpy.targets.cuda.emitter import BLOCK_THREADS
 from etlpy.targets.cuda.indexing import (

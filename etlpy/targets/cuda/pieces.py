@@ -7,9 +7,10 @@ from itertools import accumulate, islice
 from operator import itemgetter
 from typing import Any
 
-from etlpy.codegen.kernel import Kernel, ceil_divide
+from etlpy.codegen.kernel import Kernel
 from etlpy.codegen.value import Value
 from etlpy.codegen.work import Pieces, Runner
+from etlpy.integers import ceil_divide
 from etlpy.targets.cuda import maps
 from etlpy.targets.cuda.emitter import BLOCK_THREADS, CudaEmitter
 from etlpy.targets.cuda.routine import CudaRoutine

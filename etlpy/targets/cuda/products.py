@@ -11,13 +11,14 @@ from typing import Generic, NamedTuple
 
 from etlpy import thresholds
 from etlpy.codegen.access import Access, Pattern, Place
-from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide, even_share
+from etlpy.codegen.kernel import Kernel, Number, advanced
 from etlpy.codegen.mapping import Mapping
 from etlpy.codegen.tile import Tile, with_merged_batch
 from etlpy.codegen.value import Value, lesser, vector
 from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import DType, arithmetic
 from etlpy.graph.layout import FULL_ALIGNMENT, Layout
+from etlpy.integers import ceil_divide, even_share
 from etlpy.targets.cuda import staging
 from etlpy.targets.cuda.emitter import CudaEmitter
 from etlpy.targets.cuda.indexing import NARROW_INDICES, Extent, access_along, extents, locate

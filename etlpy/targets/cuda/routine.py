@@ -7,9 +7,10 @@ from functools import cache, lru_cache
 
 from etlpy import thresholds
 from etlpy.codegen import cache as disk
-from etlpy.codegen.kernel import Kernel, Template, ceil_divide
+from etlpy.codegen.kernel import Kernel, Template
 from etlpy.codegen.work import Runner
 from etlpy.driver import gpu
+from etlpy.integers import ceil_divide
 from etlpy.targets.cuda.emitter import BLOCK_THREADS, CudaEmitter
 from etlpy.targets.cuda.launching import launcher
 
@@ -35,7 +36,7 @@ class CudaRoutine:
 
 @lru_cache(thresholds.CACHE_ENTRIES)
 def _function(template: Template) -> int:
-    code, capability = CudaEmitter.of(template), gpu().compute_capability
+    code = CudaEmitter.of(template, capability := gpu().compute_capability)
     name = disk.kernel_name(str(code.module), capability, _toolchain())
 
     def build() -> bytes:

@@ -7,9 +7,10 @@ from typing import Generic, NamedTuple
 
 from etlpy.codegen import scattering
 from etlpy.codegen.emitter import Emitter
-from etlpy.codegen.kernel import Kernel, Number, ceil_divide
+from etlpy.codegen.kernel import Kernel, Number
 from etlpy.codegen.value import Value, lesser
 from etlpy.codegen.work import Work
+from etlpy.integers import ceil_divide
 from etlpy.targets.cuda.indexing import access_along, lanes_of
 from etlpy.targets.cuda.routine import CudaRoutine
 

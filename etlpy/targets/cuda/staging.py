@@ -11,10 +11,11 @@ from contextlib import contextmanager
 from math import gcd
 from typing import Generic, NamedTuple
 
-from etlpy.codegen.kernel import Number, ceil_divide
+from etlpy.codegen.kernel import Number
 from etlpy.codegen.value import Value, lesser
 from etlpy.graph.dtypes import UINT8, UINT32
 from etlpy.graph.layout import FULL_ALIGNMENT, Layout
+from etlpy.integers import ceil_divide
 from etlpy.targets.cuda.emitter import BLOCK_THREADS, SHARED_BYTES, CudaEmitter
 
 # What a block moves when each thread takes one vector.

@@ -10,12 +10,13 @@ from math import gcd, prod
 from typing import Generic, NamedTuple
 
 from etlpy.codegen.access import Access, Place
-from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide, ceil_power_of_two
+from etlpy.codegen.kernel import Kernel, Number, advanced
 from etlpy.codegen.mapping import Mapping
 from etlpy.codegen.value import Value, lesser, vector
 from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import INT32, native
 from etlpy.graph.layout import Layout
+from etlpy.integers import ceil_divide, ceil_power_of_two
 from etlpy.targets.cuda.emitter import CudaEmitter
 from etlpy.targets.cuda.indexing import Extent, access_along, extents, lanes_of, locate
 from etlpy.targets.cuda.routine import CudaRoutine

@@ -8,10 +8,11 @@ from typing import Generic, NamedTuple
 
 from etlpy.codegen import taps
 from etlpy.codegen.emitter import Emitter
-from etlpy.codegen.kernel import Kernel, Number, ceil_divide, even_share
+from etlpy.codegen.kernel import Kernel, Number
 from etlpy.codegen.value import Value
 from etlpy.codegen.windows import Windows
 from etlpy.codegen.work import Work
+from etlpy.integers import ceil_divide, even_share
 from etlpy.targets.cuda.indexing import NARROW_INDICES, Extent, access_along, extents, locate
 from etlpy.targets.cuda.routine import CudaRoutine
 

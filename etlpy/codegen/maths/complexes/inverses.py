@@ -82,7 +82,7 @@ def _brought_near(z: Complex) -> tuple[Complex, Value]:
     """`z * 2**-shift` and the shift, for positive parts. Far out, only the direction matters."""
     form = Format.of(z.real)
     is_far = (z.real > 2.0**form.saturating) | (z.imag > 2.0**form.saturating)
-    is_infinite = (z.real == inf) | (z.imag == inf)
+    is_infinite = z.is_infinite()
 
     def far_shift() -> Value:
         exponent = decompose(greater(z.real, z.imag))[1]

@@ -49,7 +49,7 @@ def log(z: Complex, nudge: Value | None = None) -> Complex:
         lost = multiply_add(where(shift == 0, nudge + nudge, 0), scaled.real, lost)
     # The quotient is NaN just where the logarithm is not finite, and any number will do there.
     real = (logarithm.log(total) + greater(lost / total, -1)) * 0.5 - shift * LN2
-    real = where((x == inf) | (y == inf), inf, real)
+    real = where(z.is_infinite(), inf, real)
     return Complex(real, trigonometric.arctan2(z.imag, z.real))
 
 

@@ -21,7 +21,10 @@ def power(z: Complex, w: Complex) -> Value:
 
     def multiplied() -> Value:
         product = integer_power(z, where(is_whole, abs(w.real), 0).astype(INT32))
-        return where(w.real < 0, z.constant(1) / product, where(w.real == 1, z, product))
+        # A first factor of 1 would make NaN of an infinity.
+        for exponent, short in ((1, z), (2, z * z), (3, z * (z * z))):
+            product = where(w.real == exponent, short, product)
+        return where(w.real < 0, z.constant(1) / product, product)
 
     def exponentiated() -> Value:
         base, exponent = (each.partwise(lambda part: part.astype(FLOAT64)) for each in (z, w))
@@ -36,17 +39,13 @@ def _product(x: Complex, y: Complex) -> Complex:
     """As in C, it is infinite if a factor is, even where that has a part that is NaN."""
     plain = x * y
     is_lost = (plain.real != plain.real) & (plain.imag != plain.imag)
-    is_infinite = _is_infinite(x) | _is_infinite(y)
+    is_infinite = x.is_infinite() | y.is_infinite()
     return amend(plain, is_lost & is_infinite, lambda: (_direction(x) * _direction(y)).scaled(inf))
-
-
-def _is_infinite(z: Complex) -> Value:
-    return (abs(z.real) == inf) | (abs(z.imag) == inf)
 
 
 def _direction(z: Complex) -> Complex:
     def of(part: Value) -> Value:
         unit = where(abs(part) == inf, copysign(1, part), 0)
-        return where(_is_infinite(z) | (part != part), unit, part)
+        return where(z.is_infinite() | (part != part), unit, part)
 
     return z.partwise(of)

@@ -7,10 +7,11 @@ from math import prod
 
 from etlpy.codegen import attention
 from etlpy.codegen.access import Access
-from etlpy.codegen.kernel import ceil_divide, even_share, unravel
+from etlpy.codegen.kernel import unravel
 from etlpy.codegen.value import Value
 from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import arithmetic
+from etlpy.integers import ceil_divide, even_share
 from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.attention.decoding import Query
 from etlpy.targets.cpu.attention.prefill import Block

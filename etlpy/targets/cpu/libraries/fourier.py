@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from etlpy.codegen.calls import Function, copying
+from etlpy.codegen.calls import Function, Transform, copying
 from etlpy.codegen.work import Work
 from etlpy.graph.layout import Shape
 from etlpy.memory.addresses import Array
@@ -23,9 +23,10 @@ _WAKING_COST = 40
 _UNSCALED, _DIVIDED = 0, 2
 
 
-def transform(work: Work, rank: int, forward: bool) -> Function:
-    """The transform over the last `rank` axes."""
-    shape = work.shape
+def transform(work: Work) -> Function:
+    operation = work.program.instructions[0].operation
+    assert isinstance(operation, Transform)
+    shape, rank, forward = work.shape, operation.rank, operation.forward
     axes, name = tuple(range(len(shape) - rank, len(shape))), "fftn" if forward else "ifftn"
     scipy = installed("scipy.fft")
     if scipy is None:

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from etlpy import thresholds
-from etlpy.codegen.kernel import ceil_power_of_two
 from etlpy.codegen.work import LibraryCall, Work
-from etlpy.graph.affine import Affine, Index, combine, variables
+from etlpy.graph.affine import Affine, Index, combine, substituted, variables
 from etlpy.graph.nest import Nest
+from etlpy.integers import ceil_divide, ceil_power_of_two
 from etlpy.memory.addresses import Array, array_at
 
 _einsum: Callable[..., Array] = partial(np.einsum, optimize=True)
@@ -83,7 +83,7 @@ def _chunks(nest: Nest, shared: set[int]) -> Iterator[tuple[tuple[slice, ...], N
         shape = list(extents.values())
         shape[loop] = min(steps, extents[loop] - start)
         values = [Affine(start * (number == loop), ((number, 1),)) for number in extents]
-        indices = tuple(tuple(each.substitute(values) for each in index) for index in nest.operands)
+        indices = tuple(substituted(index, values) for index in nest.operands)
         box = (*[slice(None)] * loop, slice(start, start + steps)) if loop < rank else ()
         yield box, Nest(tuple(shape[:rank]), tuple(shape[rank:]), nest.result, indices)
 
@@ -166,4 +166,6 @@ def _dilated(taps: Array, axis: int, dilation: int) -> Array:
 
 def _smooth_length(least: int) -> int:
     """Lengths with only small factors transform quickest."""
-    return min(factor * ceil_power_of_two(-(-least // factor)) for factor in (1, 3, 5, 9, 15))
+    return min(
+        factor * ceil_power_of_two(ceil_divide(least, factor)) for factor in (1, 3, 5, 9, 15)
+    )

@@ -8,10 +8,12 @@ from math import prod
 from etlpy import thresholds
 from etlpy.codegen.access import Access, Pattern
 from etlpy.codegen.kernel import Kernel
+from etlpy.codegen.loops import in_memory_order
 from etlpy.codegen.mapping import Mapping, widest_element
 from etlpy.codegen.value import Value
-from etlpy.codegen.work import Work, in_memory_order
+from etlpy.codegen.work import Work
 from etlpy.graph.layout import Layout, Shape
+from etlpy.integers import ceil_divide
 from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.maps import flattening, repeating, transposing
@@ -27,6 +29,8 @@ _LONG_CHAIN_COST = 16
 _COLUMN_GRANULE = 128
 # In a shorter row, aligning the stores costs more than it saves.
 _ALIGNED_ROW_VECTORS = 12
+# So many rows that share their operands take turns, after so many columns each.
+_FEW_ROWS, _SHARED_COLUMNS = 16, 4096
 
 
 def lower(work: Work, vectorised: bool) -> CpuRoutine:
@@ -52,6 +56,9 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
         nanoseconds += work.size * len(walk.staged) / lanes
     thread_count = threads.threads_for(nanoseconds, work.parallel)
     tiling = _tasks(walk, shape, segment, thread_count, nanoseconds)
+    if type(walk) is Walk and _rows_share_memory(layouts):
+        box = (*[1] * (len(shape) - 2), shape[-2], _SHARED_COLUMNS)
+        tiling = Tiling(shape, box, tuple(map(ceil_divide, shape, box)))
     strides = tuple(layout.strides for layout in layouts)
     sizes = Sizes(
         tiling, strides, period, segment, alignment, int(streaming), shape[-1], short_strides
@@ -81,6 +88,19 @@ def _tasks(
         # The last segment takes what is left over, so that it holds a whole block.
         shape = (*shape[:-1], shape[-1] // segment * segment or 1)
     return tile(shape, (*leading, segment or _COLUMN_GRANULE), thread_count, nanoseconds)
+
+
+def _rows_share_memory(layouts: Sequence[Layout]) -> bool:
+    """Whether a few rows read the same lines, and are so long that the cache would lose those."""
+    shape, cache = layouts[0].shape, host.caches().second
+    return (
+        len(shape) > 1
+        and shape[-2] <= _FEW_ROWS
+        and any(
+            each.in_memory and abs(each.strides[-2]) < abs(each.strides[-1]) > cache / shape[-1]
+            for each in layouts
+        )
+    )
 
 
 def _is_beyond_cache(layouts: Sequence[Layout], walk: Walk) -> bool:

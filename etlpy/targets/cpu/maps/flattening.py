@@ -16,13 +16,14 @@ from typing import NamedTuple
 import numpy as np
 
 from etlpy.codegen.access import Place
-from etlpy.codegen.kernel import advanced, ceil_divide
+from etlpy.codegen.kernel import advanced
+from etlpy.codegen.loops import merge_axes
 from etlpy.codegen.panel import Panel
 from etlpy.codegen.shuffles import picked
 from etlpy.codegen.value import Value, lesser, where
-from etlpy.codegen.work import merge_axes
 from etlpy.graph.dtypes import BOOL, DType
 from etlpy.graph.layout import Layout, Shape
+from etlpy.integers import ceil_divide
 from etlpy.targets.cpu.maps.walking import (
     FEWEST_SEGMENT_VECTORS,
     MOST_STAGED,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from etlpy.codegen.access import Place
-from etlpy.codegen.kernel import ceil_divide
 from etlpy.codegen.panel import Panel
 from etlpy.codegen.value import Value, lesser
 from etlpy.graph.layout import Layout
+from etlpy.integers import ceil_divide
 from etlpy.targets.cpu.maps.walking import (
     FEWEST_SEGMENT_VECTORS,
     MOST_STAGED,

@@ -6,9 +6,9 @@ from math import prod
 from typing import NamedTuple
 
 from etlpy import thresholds
-from etlpy.codegen.kernel import ceil_divide, ceil_power_of_two, even_share
 from etlpy.graph.dtypes import DType, arithmetic
 from etlpy.graph.layout import Shape
+from etlpy.integers import ceil_divide, ceil_power_of_two, even_share
 from etlpy.targets.cpu import host
 from etlpy.targets.cpu.products.matrices import Matrices
 from etlpy.targets.cpu.routine import Tiling, tile

@@ -6,12 +6,13 @@ from math import prod
 from typing import Generic, NamedTuple
 
 from etlpy.codegen.access import Access, Pattern, Place
-from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide, ceil_power_of_two
+from etlpy.codegen.kernel import Kernel, Number, advanced
 from etlpy.codegen.mapping import Mapping
 from etlpy.codegen.tile import dot_products
 from etlpy.codegen.value import Value, lesser
 from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import DType, arithmetic
+from etlpy.integers import ceil_divide, ceil_power_of_two
 from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.products.matrices import Matrices, Track

@@ -13,7 +13,8 @@ from typing import Generic, NamedTuple
 
 from etlpy.codegen.contraction import Contraction
 from etlpy.codegen.kernel import Number
-from etlpy.codegen.work import Work, merge_axes, side_by_side
+from etlpy.codegen.loops import merged_loops, side_by_side
+from etlpy.codegen.work import Work
 from etlpy.graph.layout import Layout, Shape
 
 _TILE_COLUMNS = 64
@@ -125,7 +126,5 @@ def _worth_joining(columns: list[int], mapped: Sequence[Layout], depth: int) -> 
 
 def _merged(layouts: Sequence[Layout], axes: Sequence[int]) -> list[Layout]:
     """Over at least one loop, and just one if it is empty."""
-    merged = merge_axes(layouts, axes)
-    if merged[0].shape and merged[0].size:
-        return merged
-    return [replace(each, shape=(each.size,), strides=(0,)) for each in merged]
+    merged = merged_loops(layouts, axes)
+    return [each if each.size else replace(each, shape=(0,), strides=(0,)) for each in merged]

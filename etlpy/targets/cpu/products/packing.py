@@ -8,13 +8,14 @@ from operator import and_
 from typing import NamedTuple
 
 from etlpy.codegen.access import Access, Pattern
-from etlpy.codegen.kernel import advanced, ceil_power_of_two
+from etlpy.codegen.kernel import advanced
 from etlpy.codegen.padding import Span, Test, all_pass
 from etlpy.codegen.panel import Panel
 from etlpy.codegen.shuffles import picked
 from etlpy.codegen.value import Value, lesser, where
 from etlpy.graph.dtypes import FLOAT32, INT32, UINT32, DType
 from etlpy.graph.layout import CPU, Layout
+from etlpy.integers import ceil_power_of_two
 from etlpy.targets.cpu import host
 from etlpy.targets.cpu.products.counting import combs, runs
 from etlpy.targets.cpu.products.matrices import Matrix, Track

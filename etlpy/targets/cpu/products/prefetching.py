@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from typing import Generic, NamedTuple
 
-from etlpy.codegen.kernel import Number, ceil_divide
+from etlpy.codegen.kernel import Number
 from etlpy.codegen.value import Value, lesser
 from etlpy.graph.layout import CACHE_LINE_BYTES
+from etlpy.integers import ceil_divide
 from etlpy.targets.cpu.products.matrices import Track
 
 

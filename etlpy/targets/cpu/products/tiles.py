@@ -14,7 +14,7 @@ from typing import Generic, NamedTuple
 
 from etlpy.codegen.access import Access, Pattern, Place
 from etlpy.codegen.emitter import Variable
-from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_divide
+from etlpy.codegen.kernel import Kernel, Number, advanced
 from etlpy.codegen.mapping import Mapping
 from etlpy.codegen.padding import Test, all_pass
 from etlpy.codegen.panel import Panel
@@ -23,6 +23,7 @@ from etlpy.codegen.value import Value, lesser, where
 from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import UINT8, DType, arithmetic
 from etlpy.graph.layout import CACHE_LINE_BYTES
+from etlpy.integers import ceil_divide
 from etlpy.targets.cpu import threads
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.products.blocking import BLOCK_BYTES, blocks_for, panel_rows, tile_shape

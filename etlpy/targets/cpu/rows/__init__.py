@@ -8,13 +8,14 @@ from typing import Generic, NamedTuple
 
 from etlpy.codegen import sweeps
 from etlpy.codegen.access import Access, Pattern
-from etlpy.codegen.kernel import Kernel, Number, advanced, ceil_power_of_two
+from etlpy.codegen.kernel import Kernel, Number, advanced
 from etlpy.codegen.rows import Rows
 from etlpy.codegen.shuffles import deinterleave, interleave
 from etlpy.codegen.sweeps import StageSizes, emit_row, stage_operands
 from etlpy.codegen.value import Value, lesser
 from etlpy.codegen.work import Work
 from etlpy.graph.layout import Layout
+from etlpy.integers import ceil_power_of_two
 from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, bounds, tile

@@ -7,23 +7,16 @@ from functools import lru_cache, partial
 from math import inf, prod
 from typing import Any
 
-import numpy as np
-
 from etlpy import thresholds
-from etlpy.codegen.work import Runner, merge_axes
+from etlpy.codegen.calls import Argument, Binding
+from etlpy.codegen.loops import merge_axes
+from etlpy.codegen.work import Runner
 from etlpy.driver import gpu
-from etlpy.graph.dtypes import FLOAT64, DType
+from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import FULL_ALIGNMENT, Layout
-from etlpy.graph.node import Node
+from etlpy.graph.node import Node, constant_of
 from etlpy.targets.cuda.libraries import graphs
-from etlpy.targets.cuda.libraries.binding import (
-    Argument,
-    Binding,
-    bound,
-    broadcast,
-    copied,
-    is_usable,
-)
+from etlpy.targets.cuda.libraries.binding import bound, broadcast, copied, is_usable
 from etlpy.targets.cuda.libraries.loading import AMPERE, MOST_BLOCKS, MOST_ELEMENTS, needs_dtype
 
 # What every GPU since Ampere takes.
@@ -44,7 +37,7 @@ def obstacle(node: Node) -> str | None:
     largest = prod(batch) * max(queries, keys) * max(features, channels)
     if largest > MOST_ELEMENTS or max(prod(batch[:-1]), prod(batch[-1:])) > MOST_BLOCKS:
         return "the batch is too large"
-    if not 0 < _scale(node) < inf:
+    if not 0 < constant_of(node.operands[3]) < inf:
         return "the scale must be positive"
     if gpu().compute_capability < AMPERE:
         return "this GPU is too old for it"
@@ -67,13 +60,10 @@ def bind(node: Node, layouts: Sequence[Layout]) -> Binding:
         Argument(view) if _suits(view, node.dtype) else copied(view, node.dtype) for view in views
     ]
     tensors = tuple(_tensor(each.layout) for each in arguments)
-    load = partial(_runner, tensors, node.dtype, node.keywords["causal"], _scale(node))
+    load = partial(
+        _runner, tensors, node.dtype, node.keywords["causal"], constant_of(node.operands[3])
+    )
     return bound("cuDNN's sdpa", arguments, load)
-
-
-def _scale(node: Node) -> float:
-    """It is a constant of the graph, whose bits lie in its layout."""
-    return float(np.int64(node.operands[3].layout.offset).view(FLOAT64))
 
 
 def _batches(layout: Layout) -> Layout:

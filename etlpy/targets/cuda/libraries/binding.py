@@ -4,29 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from operator import add
-from typing import NamedTuple
 
+from etlpy.codegen.calls import Argument, Binding
 from etlpy.codegen.work import LibraryCall, Runner
 from etlpy.graph.affine import broadcast_index
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CUDA, FULL_ALIGNMENT, Layout, Shape
-
-
-class Argument(NamedTuple):
-    view: Layout
-    """Of the buffer that the schedule offers."""
-    copy: Layout | None = None
-    """The temporary that the library gets in its place, if it cannot take the view."""
-
-    @property
-    def layout(self) -> Layout:
-        return self.copy or self.view
-
-
-class Binding(NamedTuple):
-    arguments: Sequence[Argument]
-    """The result, then the first operands of the node."""
-    routine: LibraryCall
 
 
 def bound(summary: str, arguments: Sequence[Argument], load: Callable[[], Runner]) -> Binding:

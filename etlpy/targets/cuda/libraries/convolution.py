@@ -9,6 +9,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from etlpy import thresholds
+from etlpy.codegen.calls import Binding
 from etlpy.codegen.work import Runner
 from etlpy.errors import DeviceError
 from etlpy.graph.affine import combine, flattened, variable
@@ -17,7 +18,7 @@ from etlpy.graph.geometry import Geometry
 from etlpy.graph.layout import CUDA, Layout, Shape
 from etlpy.graph.node import Node
 from etlpy.targets.cuda.libraries import graphs, touches
-from etlpy.targets.cuda.libraries.binding import Binding, bound, packed
+from etlpy.targets.cuda.libraries.binding import bound, packed
 from etlpy.targets.cuda.libraries.loading import has_bfloat16_factors, needs_dtype, size_obstacle
 
 _FORWARD, _INPUT_GRADIENT, _KERNEL_GRADIENT = "conv_fprop", "conv_dgrad", "conv_wgrad"

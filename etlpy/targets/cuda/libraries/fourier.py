@@ -8,13 +8,14 @@ from math import prod
 from typing import Any
 
 from etlpy import thresholds
+from etlpy.codegen.calls import Binding, Transform
 from etlpy.codegen.work import Runner
 from etlpy.driver import gpu
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import CUDA, Layout, Shape
 from etlpy.graph.node import Node
 from etlpy.targets.cuda.libraries import touches
-from etlpy.targets.cuda.libraries.binding import Binding, bound, packed
+from etlpy.targets.cuda.libraries.binding import bound, packed
 from etlpy.targets.cuda.libraries.loading import Library, data_type, workspace
 
 _FORWARD, _INVERSE = -1, 1
@@ -38,10 +39,10 @@ def obstacle(node: Node) -> str | None:
 
 def bind(node: Node, layouts: Sequence[Layout]) -> Binding:
     """A real operand is first copied to a complex one."""
-    name = node.operation.name
-    rank = 2 if "2d" in name else 1
+    transform = node.operation
+    assert isinstance(transform, Transform)
     arguments = [packed(each, node.dtype) for each in layouts]
-    load = partial(_runner, node.shape, node.dtype, rank, name.startswith("fft"))
+    load = partial(_runner, node.shape, node.dtype, transform.rank, transform.forward)
     return bound("cufftXtExec", arguments, load)
 
 

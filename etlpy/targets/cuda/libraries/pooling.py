@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from etlpy.codegen import value as values
+from etlpy.codegen.calls import Argument, Binding
 from etlpy.codegen.work import Runner
 from etlpy.graph.layout import CUDA, Layout, Shape
 from etlpy.graph.node import Node
 from etlpy.graph.operation import Operation, unchanged
 from etlpy.targets.cuda.libraries import classic, touches
-from etlpy.targets.cuda.libraries.binding import Argument, Binding, bound, packed
+from etlpy.targets.cuda.libraries.binding import bound, packed
 from etlpy.targets.cuda.libraries.loading import MOST_BLOCKS, MOST_ELEMENTS, workspace
 
 # Members of cudnnPoolingMode_t and of cudnnNanPropagation_t.

@@ -8,12 +8,13 @@ from math import prod
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from etlpy.codegen.calls import Binding
 from etlpy.codegen.work import Runner
 from etlpy.graph.dtypes import DType
 from etlpy.graph.layout import Layout, Shape
 from etlpy.graph.node import Node
 from etlpy.targets.cuda.libraries import classic
-from etlpy.targets.cuda.libraries.binding import Binding, bound, packed
+from etlpy.targets.cuda.libraries.binding import bound, packed
 from etlpy.targets.cuda.libraries.loading import MOST_BLOCKS
 
 # Members of cudnnSoftmaxAlgorithm_t. Both subtract the peak first.

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from etlpy import thresholds
+from etlpy.codegen.calls import Argument, Binding
 from etlpy.codegen.work import Runner
 from etlpy.driver import gpu
 from etlpy.graph.dtypes import INT32, INT64, DType
@@ -19,7 +20,7 @@ from etlpy.graph.node import Node
 from etlpy.memory.addresses import Array, address_of
 from etlpy.memory.pool import Block
 from etlpy.targets.cuda.libraries import touches
-from etlpy.targets.cuda.libraries.binding import Argument, Binding, bound, broadcast, copied, packed
+from etlpy.targets.cuda.libraries.binding import bound, broadcast, copied, packed
 from etlpy.targets.cuda.libraries.loading import Library, data_type, size_obstacle, workspace
 from etlpy.targets.cuda.libraries.products import CUBLAS
 

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from functools import partial
 from math import gcd, prod
 
-from etlpy.codegen.kernel import Kernel, ceil_divide
+from etlpy.codegen.kernel import Kernel
 from etlpy.codegen.rows import Rows
 from etlpy.codegen.work import Sweep, Work
 from etlpy.graph.layout import FULL_ALIGNMENT
+from etlpy.integers import ceil_divide
 from etlpy.targets.cuda import staging
 from etlpy.targets.cuda.emitter import BLOCK_THREADS
 from etlpy.targets.cuda.indexing import NARROW_INDICES, access_along, extents, lanes_of
@@ -29,10 +30,9 @@ _SHORT_ROW = 64
 def lower(work: Work) -> CudaRoutine:
     rows = Rows.of(work)
     across, length = rows.lies_across, max(rows.row_shape(sweep)[-1] for sweep in rows.sweeps)
-    is_strict = any(each.is_ordered for sweep in rows.sweeps for each in sweep.foldings)
-    takes_turns = is_strict and sizing.is_worth_turns(rows, length)
+    takes_turns = rows.is_strict and sizing.is_worth_turns(rows, length)
     is_sequential = not takes_turns and (
-        is_strict or (rows.is_ordered and (across or length < _SHARED_SCAN))
+        rows.is_strict or (rows.is_ordered and (across or length < _SHARED_SCAN))
     )
     across &= not takes_turns
     chunks = [each for each in rows.sweeps if any(each.limit.strides) and not across]

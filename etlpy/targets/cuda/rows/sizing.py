@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from math import prod
 
 from etlpy import thresholds
-from etlpy.codegen.kernel import ceil_divide, ceil_power_of_two
 from etlpy.codegen.rows import Rows
 from etlpy.codegen.sweeps import Design as Stages
 from etlpy.codegen.sweeps import stage_operands
 from etlpy.codegen.work import Sweep
 from etlpy.driver import gpu
 from etlpy.graph.layout import FULL_ALIGNMENT
+from etlpy.integers import ceil_divide, ceil_power_of_two
 from etlpy.targets.cuda.emitter import BLOCK_THREADS, WARP_THREADS
 from etlpy.targets.cuda.rows import teams
 
