@@ -89,6 +89,22 @@ def test_many_boxes_share_a_few_launches(gpu):
     assert_same(etl.pad(on_gpu(x), 2, constant_values=9), np.pad(x, 2, constant_values=9))
 
 
+@pytest.mark.parametrize("shape", [(8, 700), (70, 131)])
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "complex128"])
+def test_many_transposed_operands(shape, dtype, gpu, rng):
+    arrays = [rng.integers(-9, 9, shape[::-1]).astype(dtype).T for _ in range(5)]
+    y = etl.empty(shape, dtype, device="cuda")
+    y[...] = sum(map(on_gpu, arrays))
+    assert_same(y, sum(arrays))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_halves_are_stored_at_odd_addresses(dtype, gpu):
+    x, y = sample((5, 67), dtype), np.zeros(671, "uint8")[1:].view(dtype).reshape(5, 67)
+    etl.assign(y, on_gpu(x) / 3)
+    assert_same(y, x / 3)
+
+
 def test_one_team_sums_columns_of_several_dtypes(gpu):
     arrays = [sample((300, 5), dtype) for dtype in ("float64", "complex64", "int64", "float32")]
     for total, x in zip(etl.eval(*(on_gpu(x).sum(0) for x in arrays)), arrays, strict=True):

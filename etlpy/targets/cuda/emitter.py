@@ -33,9 +33,9 @@ _INSTRUCTIONS = {
 }
 # The most memory that a block may share without asking the driver for more.
 SHARED_BYTES = 48 << 10
-_FIRST_WITH_BFLOAT = 8, 0
+_FIRST_WITH_PAIRS = 8, 0
 _LOG2_E = 1 / log(2)
-_REGISTERS = {FLOAT16: "h", FLOAT32: "f", FLOAT64: "d"}
+_REGISTERS = {FLOAT16: "h", FLOAT32: "f", FLOAT64: "d", UINT32: "r"}
 
 
 class CudaEmitter(Emitter):
@@ -166,9 +166,13 @@ class CudaEmitter(Emitter):
         return word.like(self.builder.extract_value(pair, 0))
 
     def narrow(self, value: Value, dtype: DType) -> Value:
-        if dtype == FLOAT16 or self.capability < _FIRST_WITH_BFLOAT:
+        """In pairs, which is quicker. Misaligned stores of a lone bfloat16 also came out wrong."""
+        if self.capability < _FIRST_WITH_PAIRS:
             return super().narrow(value, dtype)
-        return self._each_lane("cvt.rn.bf16.f32", FLOAT16, value).view(dtype)
+        instruction = f"cvt.rn.{'f16' if dtype == FLOAT16 else 'bf16'}x2.f32"
+        lanes = [*map(value.lane, range(value.lanes)), *[value.lane(0)] * (value.lanes % 2)]
+        pairs = self._each_lane(instruction, UINT32, vector(lanes[1::2]), vector(lanes[::2]))
+        return _unpacked(pairs, dtype).shuffle(range(value.lanes))
 
     def widen_half(self, value: Value) -> Value:
         return self._each_lane("cvt.f32.f16", FLOAT32, value)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Generic, NamedTuple
 
 from etlpy import thresholds
@@ -11,8 +13,9 @@ from etlpy.codegen.emitter import Emitter
 from etlpy.codegen.kernel import Kernel, Number, advanced
 from etlpy.codegen.loops import in_memory_order
 from etlpy.codegen.mapping import Mapping
-from etlpy.codegen.value import Value
+from etlpy.codegen.value import Value, lesser, where
 from etlpy.codegen.work import Work
+from etlpy.graph.dtypes import INT32
 from etlpy.graph.layout import Layout
 from etlpy.integers import ceil_divide
 from etlpy.targets.cuda import transposes
@@ -35,6 +38,8 @@ class Design(NamedTuple):
     """Which operands are reached by the flat index alone."""
     straddles: bool
     """Whether a thread's elements may lie in two rows, so that each needs its own position."""
+    has_short_rows: bool
+    """Whether they may even lie in more."""
     narrow: bool
 
 
@@ -53,7 +58,8 @@ def lower(work: Work) -> CudaRoutine:
     straddles = len(shape) > 1 and shape[-1] % lanes > 0
     flat = tuple(len(shape) == 1 or each.is_row_major or not any(each.strides) for each in layouts)
     accesses = [_access(*pair, lanes, straddles) for pair in zip(layouts, flat, strict=True)]
-    design = Design(Mapping.of(work, accesses), lanes, flat, straddles, work.size < NARROW_INDICES)
+    is_short, is_narrow = straddles and shape[-1] < lanes, work.size < NARROW_INDICES
+    design = Design(Mapping.of(work, accesses), lanes, flat, straddles, is_short, is_narrow)
     sizes = Sizes(work.size, extents(shape), tuple(layout.strides for layout in layouts))
     summary = f"a grid over {shape}, {lanes} for each thread"
     threads = ceil_divide(work.size, lanes)
@@ -91,17 +97,33 @@ def emit_thread(design: Design, sizes: Sizes[Value], operands: list[Value], thre
 def _places(
     design: Design, sizes: Sizes[Value], operands: list[Value], first: Value, lanes: int
 ) -> list[Place]:
-    code = first.code
-    indices = first + code.lane_numbers(lanes) if design.straddles else first
-    position = locate(indices, sizes.shape, design.narrow)
+    position, one = locate(first, sizes.shape, design.narrow), first.constant(1)
+    offsets = _offsets(design, sizes, first, position, lanes) if design.straddles else None
     places = []
     for base, strides, flat in zip(operands, sizes.strides, design.flat, strict=True):
         if flat:
             places.append(Place(base, first, strides[-1]))
-        elif design.straddles:
-            places.append(
-                Place(base, advanced(code.constant(0), position, strides), code.constant(1))
-            )
+        elif offsets:
+            places.append(Place(base, offsets(strides), one))
         else:
             places.append(Place(advanced(base, position[:-1], strides), position[-1], strides[-1]))
     return places
+
+
+def _offsets(
+    design: Design, sizes: Sizes[Value], first: Value, position: Sequence[Value], lanes: int
+) -> Callable[[Sequence[Value]], Value]:
+    """From an operand's strides, the offset of each lane of a thread that straddles rows."""
+    zero, numbers = first.constant(0), first.code.lane_numbers(lanes)
+    if design.has_short_rows or lanes <= 2:
+        return partial(advanced, zero, locate(first + numbers, sizes.shape, design.narrow))
+    # Finding the start of the next row takes fewer divisions than finding every lane.
+    rest = sizes.shape[-1].size - position[-1]
+    following = [*locate(first + rest, sizes.shape, design.narrow)[:-1], -rest]
+    is_in_first = numbers.astype(INT32) < lesser(rest, lanes).astype(INT32)
+
+    def offsets(strides: Sequence[Value]) -> Value:
+        starts = (advanced(zero, each, strides) for each in (position, following))
+        return where(is_in_first, *starts) + numbers * strides[-1]
+
+    return offsets

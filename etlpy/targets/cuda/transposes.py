@@ -17,7 +17,7 @@ from etlpy.codegen.work import Work
 from etlpy.graph.dtypes import INT32, native
 from etlpy.graph.layout import Layout
 from etlpy.integers import ceil_divide, ceil_power_of_two
-from etlpy.targets.cuda.emitter import CudaEmitter
+from etlpy.targets.cuda.emitter import SHARED_BYTES, CudaEmitter
 from etlpy.targets.cuda.indexing import Extent, access_along, extents, lanes_of, locate
 from etlpy.targets.cuda.routine import CudaRoutine
 from etlpy.targets.cuda.shared import Shared
@@ -25,7 +25,7 @@ from etlpy.targets.cuda.shared import Shared
 _THREADS = 256
 # The side of a square tile, by the bytes of an element.
 _SIDES = {1: 64, 2: 64, 4: 64, 8: 32, 16: 32}
-_MOST_TURNED, _LEAST_EXTENT = 2, 8
+_MOST_TURNED, _LEAST_EXTENT = 4, 8
 
 
 class Turned(NamedTuple):
@@ -66,7 +66,10 @@ def lower(work: Work, layouts: Sequence[Layout]) -> CudaRoutine | None:
     lanes, down = gcd(width, lanes_of(layouts)), gcd(height, lanes_of(layouts))
     turned = tuple(Turned(n, access_along(layouts[n], -2, down), down) for n in numbers)
 
-    side = _SIDES[max(layouts[n].dtype.itemsize for n in numbers)]
+    side = _SIDES[size := max(layouts[n].dtype.itemsize for n in numbers)]
+    # Padding adds up to a quarter to a tile.
+    if len(numbers) * side * side * size * 5 // 4 > SHARED_BYTES:
+        side //= 2
     tile_width = min(ceil_power_of_two(width), side * side // min(ceil_power_of_two(height), side))
     tile_height = side * side // tile_width
     tiles = (*leading, ceil_divide(height, tile_height), ceil_divide(width, tile_width))
