@@ -245,6 +245,14 @@ def test_real_numbers_clip_between_complex_bounds():
     assert_same(etl.clip(x, 0j, etl.array([2 + 1j])), np.clip(x, 0j, [2 + 1j]))
 
 
+def test_the_imaginary_part_of_real_numbers_is_on_their_device(device):
+    x = etl.ones((2, 3), device=device)
+    assert (x + 1).imag.eval().device == device
+    with etl.record():
+        x += x.imag
+    assert_same(x, np.ones((2, 3)))
+
+
 # Refusals
 
 

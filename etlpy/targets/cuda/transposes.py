@@ -5,11 +5,12 @@ A block reads a tile of that operand along its own rows, and turns it in shared 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from itertools import islice
 from math import gcd, prod
 from typing import Generic, NamedTuple
 
-from etlpy.codegen.access import Access, Place
+from etlpy.codegen.access import Access, Pattern, Place
 from etlpy.codegen.kernel import Kernel, Number, advanced
 from etlpy.codegen.mapping import Mapping
 from etlpy.codegen.value import Value, lesser, vector
@@ -25,7 +26,7 @@ from etlpy.targets.cuda.shared import Shared
 _THREADS = 256
 # The side of a square tile, by the bytes of an element.
 _SIDES = {1: 64, 2: 64, 4: 64, 8: 32, 16: 32}
-_MOST_TURNED, _LEAST_EXTENT = 4, 8
+_MOST_TURNED, _MOST_EARLY, _LEAST_EXTENT = 4, 2, 8
 
 
 class Turned(NamedTuple):
@@ -109,13 +110,16 @@ def _emit(code: CudaEmitter, design: Design, sizes: Sizes[Value], operands: list
         for index, elements in loaded:
             for lane in range(down):
                 tile.store(index + lane, elements.lane(lane))
-    code.barrier()
-
-    pending = []
+    shares = []
     for row, column in _shares(code, height, width, lanes):
         position = [*leading, rows.at(row), columns.at(column, lanes)]
         places = mapping.places(operands, sizes.strides, position)
-        known = {
+        shares.append((row, column, places, _direct_inputs(mapping, places, lanes, tiles)))
+    code.barrier()
+
+    pending = []
+    for row, column, places, known in shares:
+        known |= {
             number: vector([tile.load((column + lane) * pitch + row) for lane in range(lanes)])
             for number, (tile, pitch) in tiles.items()
         }
@@ -124,6 +128,19 @@ def _emit(code: CudaEmitter, design: Design, sizes: Sizes[Value], operands: list
     for is_own, places, results in pending:
         with code.when(is_own):
             mapping.store(places, lanes, None, results)
+
+
+def _direct_inputs(
+    mapping: Mapping, places: Sequence[Place], lanes: int, turned: Container[int]
+) -> dict[int, Value]:
+    """A few are loaded early, since a branch in a formula would hold back the loads after it."""
+    inputs = enumerate(zip(mapping.inputs, places[len(mapping.outputs) :], strict=True))
+    direct = (
+        (number, access.load(place, lanes))
+        for number, (access, place) in inputs
+        if access.pattern is Pattern.CONTIGUOUS and not (access.indirect or number in turned)
+    )
+    return dict(islice(direct, _MOST_EARLY))
 
 
 class _Side(NamedTuple):
