@@ -238,6 +238,14 @@ def squared(x):
     return x * x
 
 
+@pytest.mark.parametrize("write", ["a += 1", "a[...] = a + 1", "a[1:] += 1", "a[a > 0] = 2"])
+def test_an_expression_outside_sees_a_fused_write_as_it_would_numpys(write):
+    a = np.ones(50)
+    e = etl.asarray(a) * 2
+    etl.fuse(lambda a: exec(write, {"a": a}))(a)
+    assert e.eval()[-1] == 4
+
+
 def test_threads_and_pickling():
     inputs = [np.full(50, float(n)) for n in range(16)]
     with ThreadPoolExecutor(4) as pool:

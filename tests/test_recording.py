@@ -106,6 +106,26 @@ def test_steps_that_cannot_be_captured_run_one_by_one(gpu):
     assert (graphs_launched(launches), read) == (0, [1, 2])
 
 
+def test_a_counter_indexes_reads_and_writes(device):
+    a = np.arange(20.0).reshape(5, 4)
+    x, k, log = (
+        etl.array(a, device=device),
+        etl.array(0, device=device),
+        etl.zeros((5, 4), device=device),
+    )
+    totals = etl.zeros(5, device=device)
+    with etl.record() as step:
+        log[k] = x[k] * x[k, 1] + etl.take(x, -1 - k, 0)
+        totals[k] += x[k, 1:].sum()
+        k += 1
+    for _ in range(4):
+        step()
+    assert_same(log, a * a[:, 1:2] + a[::-1])
+    assert_same(totals, a[:, 1:].sum(1))
+    with pytest.raises(IndexError):
+        step()
+
+
 def test_a_graph_keeps_the_workspace_of_its_steps(gpu):
     taken = []
     launches = _Launches([lambda: taken.append(pool_on("cuda").take(1000).address)] * 3)

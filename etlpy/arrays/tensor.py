@@ -213,7 +213,7 @@ def assigned_value(value: Any, dtype: DType) -> Expr:
 def refuse_while_recording() -> None:
     if recorded.get() is not None:
         raise RuntimeError(
-            "A value cannot be read inside record(), nor used as an index or a mask: calling the "
+            "A value cannot be read inside record(), nor used as a mask or in a slice: calling the "
             "recording would not read it again. Keep its tensor, and read that after the block."
         )
 

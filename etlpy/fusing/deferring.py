@@ -12,7 +12,7 @@ import numpy as np
 from etlpy import thresholds
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.fusing.ledger import Handle, Ledger
-from etlpy.fusing.nested import SETTINGS, is_flat_call, leaves_of, mapped
+from etlpy.fusing.nested import SETTINGS, is_flat_call, is_integers, leaves_of, mapped
 from etlpy.fusing.routing import Function, Route
 from etlpy.fusing.thunks import Thunk
 from etlpy.fusing.watching import errors_are_watched
@@ -147,7 +147,7 @@ def _adopted(ledger: Ledger, values: Any, size: int) -> tuple[list[Any], bool]:
 
 
 def _is_setting(value: Any) -> bool:
-    return isinstance(value, SETTINGS) and getattr(value, "isnative", True)
+    return getattr(value, "isnative", True) if isinstance(value, SETTINGS) else is_integers(value)
 
 
 def _into(ledger: Ledger, target: Any, thunk: Thunk, can_wait: bool) -> Any:

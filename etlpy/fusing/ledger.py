@@ -17,6 +17,8 @@ from etlpy.fusing.nested import items_of, refilled
 from etlpy.fusing.thunks import Thunk
 from etlpy.fusing.worth import is_quick_to_repeat, saved_nanoseconds
 from etlpy.graph.dtypes import is_supported
+from etlpy.graph.layout import CPU
+from etlpy.memoising import memoised
 from etlpy.memory import sharing
 from etlpy.memory.addresses import Array, keeping
 
@@ -77,6 +79,11 @@ class Ledger:
         # Arrays through which the program can write unseen, by their identities.
         self.exports: dict[int, ref[Array]] = {}
 
+    @memoised
+    def _registry(self) -> sharing.Registry:
+        """Its own, so that expressions outside see a write alike whether or not it was fused."""
+        return sharing.Registry(CPU)
+
     @property
     def has_paid(self) -> bool:
         return self.saved_nanoseconds >= self.calls * thresholds.FUSED_CALL_NANOSECONDS
@@ -132,7 +139,7 @@ class Ledger:
         """Assign to an array that no pending value reads, with no array in between."""
         expression, tensor = self.prepared(value), target.expression()
         self.ran("fused, in place", expression)
-        sharing.enlist(tensor.parts[1] + expression.parts[1])
+        sharing.enlist(tensor.parts[1] + expression.parts[1], self._registry)
         tensor[...] = expression
 
     def retire(self) -> None:

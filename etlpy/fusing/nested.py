@@ -26,10 +26,14 @@ def is_searched(value: Any) -> bool:
     return items_of(value) is not None and len(value) <= thresholds.SEARCHED_ITEMS
 
 
+def is_integers(value: Any) -> bool:
+    return type(value) is tuple and {int}.issuperset(map(type, value))
+
+
 def is_flat_call(arguments: Any, options: dict[str, Any]) -> bool:
-    """Whether none of them is a container."""
+    """Whether none of them is a container, other than a tuple of integers."""
     for value in (*arguments, *options.values()):
-        if issubclass(type(value), _CONTAINERS):
+        if issubclass(type(value), _CONTAINERS) and not is_integers(value):
             return False
     return True
 

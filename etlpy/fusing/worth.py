@@ -11,7 +11,7 @@ from etlpy.evaluator.hints import strip_hints
 from etlpy.graph.dtypes import FLOAT64, arithmetic
 from etlpy.graph.node import TENSOR, Node, walk
 from etlpy.graph.ordering import memory_order
-from etlpy.graph.structural import RESHAPE, VIEW
+from etlpy.graph.structural import CONCATENATE, RESHAPE, VIEW
 
 # Within a core's own cache, and beyond it.
 _BYTES_A_NANOSECOND, _CACHED_BYTES = (100, 40), 1 << 20
@@ -90,7 +90,9 @@ def _in_numpy(node: Node) -> float:
     arrays = [node, *(each for each in node.operands if each.shape)]
     widest = max(arrays, key=lambda each: each.size)
     in_vectors = _moving(arrays) + _computing(node)
-    loops = widest.size / _inner_extent(node, widest) if widest.size else 0
+    # A concatenation copies each of its operands in turn.
+    parts = node.operands if node.operation is CONCATENATE else [widest]
+    loops = sum(part.size / _inner_extent(node, part) for part in parts if part.size)
     return _CALL + max(in_vectors, widest.size * _one_by_one(node)) + loops * _INNER_LOOP
 
 

@@ -18,7 +18,7 @@ from etlpy.memory.pool import Block
 from etlpy.memory.storage import Storage
 
 
-class _Registry:
+class Registry:
     """Disjoint address ranges in order. Dead entries are dropped when they are next met."""
 
     def __init__(self, device: str) -> None:
@@ -62,7 +62,7 @@ class _Registry:
         return bisect_right(self._edges, low) // 2, (bisect_left(self._edges, high) + 1) // 2
 
 
-_registries = {device: _Registry(device) for device in (CPU, CUDA)}
+_registries = {device: Registry(device) for device in (CPU, CUDA)}
 _lock = threading.RLock()
 os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
@@ -113,12 +113,15 @@ def export_unlisted(view: View) -> Array:
     return array_at(view.argument, view.node.layout, storage)
 
 
-def enlist(leaves: Iterable[Leaf]) -> None:
-    """Join each with the other wraps of its memory, so that an assignment sees what overlaps."""
+def enlist(leaves: Iterable[Leaf], registry: Registry) -> None:
+    """Join those that share memory, so that an assignment sees what overlaps.
+
+    To the wraps in any other registry, its write is then that of another library.
+    """
     for leaf in leaves:
         if (part := leaf.storage).unlisted and part.high > part.low:
             with _lock:
-                _registries[CPU].storage_for(part.low, part.high, part.owner)[0].absorb(part)
+                registry.storage_for(part.low, part.high, part.owner)[0].absorb(part)
 
 
 def expose(view: View) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from etlpy.arrays.builders import binary_builder, unary_builder
 from etlpy.arrays.building import shared
-from etlpy.arrays.creation import asarray
+from etlpy.arrays.creation import zeros
 from etlpy.arrays.expression import Expr
 from etlpy.arrays.views import complex_part
 from etlpy.codegen.complex import Complex
@@ -61,7 +61,7 @@ def imag(x: Any) -> Expr:
     x = shared(x)
     if x.dtype.kind == "c":
         return complex_part(x, 1, _imag)
-    return broadcast_to(asarray(x.dtype.type(0), device=x.device), x.shape)
+    return broadcast_to(zeros((), x.dtype, device=x.device), x.shape)
 
 
 def angle(z: Any, deg: bool = False) -> Expr:

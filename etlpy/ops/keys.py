@@ -17,6 +17,7 @@ from etlpy.arrays.builders import binary_builder
 from etlpy.arrays.building import build, by_value
 from etlpy.arrays.expression import Expr
 from etlpy.arrays.foreign import host_array
+from etlpy.evaluator.context import recorded
 from etlpy.graph.layout import Shape
 from etlpy.graph.operation import Parameters
 from etlpy.memory.addresses import Array
@@ -50,11 +51,16 @@ def basic(key: Any) -> tuple[Any, ...] | None:
                 part = tuple(each if each is None else as_integer(each) for each in part)
         elif type(part) is not int and part is not None and part is not ...:
             dtype = getattr(part, "dtype", None)
-            if dtype is None or dtype.kind not in "iu" or part.shape != ():
+            if dtype is None or dtype.kind not in "iu" or part.shape != () or _varies(part):
                 return None
             part = as_integer(part)
         parts += (part,)
     return parts
+
+
+def _varies(part: Any) -> bool:
+    """Whether it is an index that each call of a recording must read again."""
+    return isinstance(part, Expr) and recorded.get() is not None and not part.is_known_scalar
 
 
 def on_host(key: Any) -> tuple[Any, ...]:
@@ -73,7 +79,8 @@ def indexed(array: Array, key: Any) -> Any:
 def array_of(part: Any, kinds: str) -> Any:
     """An expression or a NumPy array with axes and one of these kinds of dtype, or else None."""
     if isinstance(part, Expr):
-        return part if part.ndim and part.dtype.kind in kinds else None
+        is_array = part.ndim or ("i" in kinds and _varies(part))
+        return part if is_array and part.dtype.kind in kinds else None
     is_basic = part is None or part is ... or type(part) is slice or np.isscalar(part)
     array: Any = part if is_basic else host_array(part)
     return array if getattr(array, "ndim", 0) and array.dtype.kind in kinds else None
