@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from etlpy import thresholds
 from etlpy.arrays.building import build, ramp, shared
-from etlpy.arrays.composites import defined_by
+from etlpy.arrays.composites import composite, defined_by
 from etlpy.arrays.expression import Expr
 from etlpy.arrays.remembering import remembered
 from etlpy.arrays.tensor import assigned_value
@@ -66,15 +66,10 @@ def _along(axis: int, rank: int) -> Parameters:
     return (("axis", normalize_axis_index(axis, rank)),)
 
 
-@remembered
+@composite(1)
 def roll(x: Any, shift: Any, axis: Any = None) -> Expr:
     """Shifted along some axes, or flattened; what leaves one end enters at the other."""
-    return _rolled(x, integers(shift), axis if axis is None else integers(axis))
-
-
-# Again, for shifts and axes that came as lists, which cannot key the cache.
-@remembered
-def _rolled(x: Expr, shift: Any, axis: Any) -> Expr:
+    shift, axis = integers(shift), axis if axis is None else integers(axis)
     result = _copy(x)
     if axis is None and result.ndim != 1:
         return reshaped_copy(roll(flatten(result), shift), result.shape)
