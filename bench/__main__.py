@@ -40,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", type=float, default=inf, help="after which no more cases are started")
     add("--seed", type=int, default=0, metavar="N", help="of the generated cases")
     add("--count", type=int, default=400, metavar="N", help="the default reaches every operation")
-    add("--only", type=int, nargs="+", metavar="N", help="the numbers of some generated cases")
+    add("--only", type=int, nargs="+", metavar="N", help="the numbers of some of that seed's cases")
     add_peers(parser, CASE_PEERS)
     add("--output", type=Path, default=Path(__file__).parent / "results", metavar="DIR")
     arguments = parser.parse_args()
@@ -89,7 +89,8 @@ def main() -> int:
     machine.configure(device, threads)
     run = Run(device, machine.describe(device, threads), machine.cache_bytes(), seed=arguments.seed)
     arguments.output.mkdir(parents=True, exist_ok=True)
-    stem = arguments.output / (f"generated-{device}" if arguments.generated else device)
+    prefix = "only-" if arguments.only else f"seed{arguments.seed}-" if arguments.generated else ""
+    stem = arguments.output / f"{prefix}{device}"
     rounds = 3 if quick or arguments.generated or device == "cuda" else 5
     patience, saved = min(HUNG_SECONDS, max(30, arguments.seconds / 5)), -inf
     with closing(race.Race(names, device, rounds, patience)) as contest:

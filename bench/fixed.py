@@ -25,8 +25,8 @@ ROWS, COLUMNS = 16_000, 1000  # already beyond most caches, so that growing does
 MOST_GROWTH = 12  # of a cost, where the job grows tenfold
 
 
-def show(header: list[str], rows: list[list[str]]) -> None:
-    print(f"\n{table(header, rows)}", flush=True)
+def show(title: str, header: list[str], rows: list[list[str]]) -> None:
+    print(f"\n## {title}\n\n{table(header, rows)}", flush=True)
 
 
 def process_seconds(code: str) -> float:
@@ -53,7 +53,7 @@ def small_assignments() -> Iterator[Verdict]:
         [r.case.name, *(f"{x * 1e6:.2f}" for x in r.seconds.values()), f"{1 / r.speedup():.2f}"]
         for r in results
     ]
-    show(["µs a call", "etlpy", "numpy", "Over NumPy's time"], rows)
+    show("Small assignments", ["µs a call", "etlpy", "numpy", "Over NumPy's time"], rows)
     figure, met = time_over_numpy(results, most=1.5)
     yield Verdict("Three or more operations on 16 elements", figure, "at most 1.5x", met)
 
@@ -63,7 +63,7 @@ def compiling() -> Iterator[Verdict]:
     cold, warm = race.first_calls("cpu", cases)
     timed = list(zip(NODES, cases, cold, warm, strict=True))[1:]
     rows = [[str(c.calls), *(f"{x.seconds * 1e3:.0f}" for x in calls)] for _, c, *calls in timed]
-    show(["Operations", "Empty cache, ms", "Second process"], rows)
+    show("First calls", ["Operations", "Empty cache, ms", "Second process, ms"], rows)
     worst = max(call.seconds for nodes, _, call, _ in timed if nodes == 100)
     yield Verdict("Compiling 100 nodes", f"worst {worst:.3f} s", "at most 0.4 s", worst <= 0.4)
 
@@ -93,7 +93,8 @@ def growth() -> Iterator[Verdict]:
         larger.append(more_memory / max(memory, 1))
         times = f"{seconds * 1e3:.2f}", f"{more_seconds * 1e3:.2f}", f"{slower[-1]:.1f}x"
         rows.append([case.name, *times, f"{memory:,}", f"{more_memory:,}"])
-    show(["Case", "ms", "Tenfold", "Growth", "Temporary bytes", "Tenfold"], rows)
+    header = ["Case", "ms", "ms at 10x", "Growth", "Temporary bytes", "Bytes at 10x"]
+    show("Ten times the size", header, rows)
     for subject, worst in (("Time", max(slower)), ("Temporary memory", max(larger))):
         figure, target = f"worst {worst:.1f}x", f"at most {MOST_GROWTH}x"
         yield Verdict(f"{subject} at ten times the size", figure, target, worst <= MOST_GROWTH)

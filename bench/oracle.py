@@ -20,7 +20,7 @@ WIDER = {"float16": "float32", "float32": "float64", "float64": "longdouble"}
 NUMPY = namespace(np, **vocabulary(in_numpy))
 EXCERPT, TAIL = 2**15, 256
 # In a generated expression, a last bit can tip a comparison or a floor.
-OUTLIER_SHARE = 0.01
+OUTLIER_SHARE = 0.002
 
 
 class WrongResult(Exception):
@@ -80,7 +80,7 @@ def excerpt(array: Array) -> Array:
     if (size := prod(array.shape)) <= EXCERPT:
         return array.ravel()
     places = np.random.default_rng(0).integers(size, size=EXCERPT)
-    places[:TAIL] = np.arange(size - TAIL, size)
+    places[-TAIL:] = np.arange(size - TAIL, size)
     return array[tuple(each.copy() for each in np.unravel_index(places, array.shape))]
 
 
@@ -117,8 +117,10 @@ def check_values(case: Case, result: np.ndarray, expected: np.ndarray, pairwise:
     terms = first[-1] if case.group == "rowwise" else prod(first) // prod(case.shape)
     allowed = case.ulps + (0 if pairwise or case.is_generated else 4 * sqrt(terms))
     errors = errors_of(result, expected)
-    outliers = round(OUTLIER_SHARE * result.size) if case.calls > 1 else 0
-    if (wrong := np.count_nonzero(errors > allowed)) > outliers:
+    is_wrong = errors > allowed
+    # A wrong end of a loop, or an element that was never written, is no such accident.
+    may_be_tipped = case.calls > 1 and not (is_wrong.flat[-1] or np.isnan(result[is_wrong]).any())
+    if (wrong := np.count_nonzero(is_wrong)) > may_be_tipped * OUTLIER_SHARE * result.size:
         raise WrongResult(
             f"{wrong} of {result.size} are off by up to {errors.max():.3g} ULP, "
             f"where {allowed:.0f} are allowed"

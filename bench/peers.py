@@ -7,6 +7,7 @@ the harness costs every peer the same two Python calls.
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
@@ -145,7 +146,9 @@ def eager(case: Case, xp: Any, y: Array, operands: list[Array], known: Shortcuts
     if case.outputs > 1:
         raise Unsupported  # a dozen passes over memory are no rival to one
     if is_one_ufunc(case) or (case.group == "lone" and case.shape):
-        xp = writing_into(xp, y)
+        with suppress(TypeError):  # some of PyTorch's functions take no `out`
+            case.compute(writing := writing_into(xp, y), *operands)
+            xp = writing
     formula, arguments = case.compute, (xp, *operands)
     if case.group == "strided":  # a result left transposed would have skipped the work
         return lambda: xp.row_major(formula(*arguments))

@@ -8,6 +8,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import suppress
 from multiprocessing import get_context
 from typing import Any
+from warnings import simplefilter
 
 from bench.case import Unsupported
 
@@ -38,6 +39,7 @@ def start_worker(environment: dict[str, str]) -> None:
     # A stopped process would otherwise outlive a parent that is killed.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     os.environ.update(environment)
+    simplefilter("ignore")  # such as of the overflow that repeating an update ends in
 
 
 def process_pool(size: int, **environment: str) -> ProcessPoolExecutor:

@@ -42,12 +42,12 @@ def row(result: Result, names: list[str]) -> list[str]:
 
 def generated_sections(run: Run, results: list[Result]) -> list[str]:
     header, *rows = summary.means(results)
-    taken = (f"{name} {sum(name in r.seconds for r in results)}" for name in results[0].outcomes)
-    parts = [f"Of {len(results)} cases, each library got so many right: {', '.join(taken)}."]
+    libraries = [[name, *summary.fates(results, name)] for name in results[0].outcomes]
+    parts = [table([f"Of {len(results)} cases", *summary.FATES], libraries)]
     for title, is_large in (("from 4k elements", True), ("below 4k elements", False)):
         lines = summary.ranking([r for r in results if (r.case.size >= 4096) == is_large])
         shown = list(lines)[: WORST_SHOWN if is_large else WORST_SHOWN // 5]
-        parts += [f"## The worst {title}", "\n".join(shown)]
+        parts += [f"## The worst losses {title}", "\n".join(shown) or "None."]
     rerun = f"`python -m bench generated --seed {run.seed} --device {run.device} --only N`"
     return [*parts, f"{rerun} reruns case #N.", "## Geometric means", table(header, rows)]
 

@@ -8,7 +8,6 @@ from itertools import repeat
 from math import nan
 from resource import RUSAGE_SELF, getrusage
 from time import perf_counter, process_time, sleep
-from warnings import simplefilter
 
 import numpy as np
 
@@ -65,7 +64,6 @@ job: Job | None = None
 
 @cache
 def load(name: str, device: str) -> Peer:
-    simplefilter("ignore")  # such as of the overflow that repeating an update ends in
     return PEERS[name](device)
 
 

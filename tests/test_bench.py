@@ -2,7 +2,7 @@
 
 import json
 import re
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -319,6 +319,19 @@ def test_an_excerpt_reaches_the_last_element():
     result[-1] += 1
     with pytest.raises(WrongResult):
         check_values(case, excerpt(result), excerpt(expected), pairwise=True)
+
+
+@pytest.mark.parametrize(
+    ("places", "value", "passes"),
+    [(7, 9, True), (7, np.nan, False), (-1, 9, False), (slice(16), 9, False)],
+)
+def test_only_a_few_elements_of_an_expression_may_be_tipped(places, value, passes):
+    case = chain(1, 3)
+    expected = worker.referee("cpu", case)
+    result = expected.copy()
+    result[places] += value
+    with nullcontext() if passes else pytest.raises(WrongResult):
+        check_values(case, result, expected, pairwise=True)
 
 
 def test_a_single_call_counts_only_towards_the_floor():

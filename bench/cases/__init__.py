@@ -74,6 +74,7 @@ SUITES = {
     "layers": [*LAYERS],
     "library": [*LIBRARY],
     "random": ["draw"],
+    "recorded": ["recorded"],
     "gpu": [*GPU, "compile"],
 }
 

@@ -8,6 +8,7 @@ from bench.case import Case
 from bench.results import Result
 
 SIZES = {4096: "below 4k", 2**16: "4k to 64k", 2**20 + 1: "64k to 1M", 2**23: "1M to 8M"}
+FATES = ("Right", "Not NumPy's answer", "Could not run")
 TRAITS: dict[str, Callable[[Case], str]] = {
     "Interface": lambda case: case.interface,
     "Layout": lambda case: case.formula.layout,
@@ -15,6 +16,13 @@ TRAITS: dict[str, Callable[[Case], str]] = {
     "Values": lambda case: case.operands[case.in_place].special or "ordinary",
     "Elements": lambda case: next((v for k, v in SIZES.items() if case.size < k), "from 8M"),
 }
+
+
+def fates(results: list[Result], name: str) -> list[str]:
+    """How many cases met each of the `FATES` in this library."""
+    right = sum(name in result.seconds for result in results)
+    wrong = sum((r.outcomes[name].failure or "").startswith("WrongResult") for r in results)
+    return [str(count) for count in (right, wrong, len(results) - right - wrong)]
 
 
 def mean_of(results: list[Result]) -> str:
@@ -39,8 +47,9 @@ def means(results: list[Result]) -> Iterator[list[str]]:
 
 
 def ranking(results: list[Result]) -> Iterator[str]:
-    """A line for each case that has a rival, the worst first."""
-    for result in sorted(filter(Result.speedup, results), key=Result.speedup):
+    """A line for each case that a rival wins, the worst first."""
+    losses = (result for result in results if (result.speedup() or 1) < 1)
+    for result in sorted(losses, key=Result.speedup):
         own, other = (result.seconds[name] * 1e6 for name in ("etlpy", result.rival))
         times = f"{own:,.1f} µs, {result.rival} {other:,.1f}"
         yield f"- {result.speedup():.2f}x ({times}): `{result.case.name}`"

@@ -13,8 +13,8 @@ from etlpy.graph.node import TENSOR, Node, walk
 from etlpy.graph.ordering import memory_order
 from etlpy.graph.structural import CONCATENATE, RESHAPE, VIEW
 
-# Within a core's own cache, and beyond it.
-_BYTES_A_NANOSECOND, _CACHED_BYTES = (100, 40), 1 << 20
+# Within the nearer caches, and beyond them.
+_BYTES_A_NANOSECOND, _CACHED_BYTES = (100, 40), 4 << 20
 
 # The rest are nanoseconds. These are for one of NumPy's calls, and for each of its inner loops.
 _CALL, _INNER_LOOP = 600, 10
