@@ -59,6 +59,18 @@ def gpu():
         yield
 
 
+@pytest.fixture
+def api():
+    """The simulated driver, even where there is a GPU."""
+    with simulated_gpu():
+        yield driver.connect().api
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     if request.param == "cuda":

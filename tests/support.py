@@ -14,9 +14,11 @@ import etlpy as etl
 FLOATS = ["float16", "float32", "float64"]
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES = ["bool", *INTEGERS, *FLOATS]
+REALS = [*FLOATS, "bfloat16"]
 COMPLEXES = ["complex64", "complex128"]
-INEXACT = [*FLOATS, "bfloat16", *COMPLEXES]
+INEXACT = [*REALS, *COMPLEXES]
 EVERY_DTYPE = ["bool", *INTEGERS, *INEXACT]
+SEEDS = range(int(os.environ.get("ETLPY_FUZZ_EXAMPLES", "8")))
 
 
 def sample(shape, dtype="float32", seed=0):
@@ -63,6 +65,39 @@ def assert_same(actual, expected, label=""):
     elif expected.dtype.kind == "f":
         signs = [np.signbit(each) & (expected == 0) for each in (actual, expected)]
         np.testing.assert_array_equal(*signs, f"the sign of zero differs {label}")
+
+
+def assert_equal(actual, expected):
+    """The same but for the signs of zeros, which depend on the order of a sum."""
+    np.testing.assert_array_equal(np.array(actual), expected, strict=True)
+
+
+def assert_near(actual, expected, dtype="float64"):
+    actual, eps = np.array(actual), float(ml_dtypes.finfo(dtype).eps)
+    assert (actual.dtype, actual.shape) == (dtype, expected.shape)
+    error = eps * (1 if actual.itemsize == 2 else 16)
+    np.testing.assert_allclose(actual.astype(float), expected, rtol=error, atol=error)
+
+
+def assert_close(actual, expected, label):
+    if expected.dtype.kind == "c":
+        assert actual.dtype == expected.dtype
+        # An error in one part is measured against the whole number, where that is finite.
+        finite = np.isfinite(expected)
+        for part in (np.real, np.imag):
+            assert_close(part(actual[~finite]), part(expected[~finite]), label)
+            zeros = (part(actual) == 0) & (part(expected) == 0)
+            assert_same(part(actual[zeros]), part(expected[zeros]), label)
+        tolerance = 4 * np.finfo(expected.dtype).eps
+        np.testing.assert_allclose(actual[finite], expected[finite], tolerance, err_msg=label)
+        return
+    limits = ml_dtypes.finfo(expected.dtype)
+    if actual.dtype == expected.dtype == "bfloat16":
+        actual, expected = actual.astype("float32"), expected.astype("float32")
+    tolerances = 8 * float(limits.eps), 8 * float(limits.smallest_subnormal)
+    np.testing.assert_allclose(actual, expected, *tolerances, err_msg=label, strict=True)
+    zeros = (actual == 0) & (expected == 0)
+    assert_same(actual[zeros], expected[zeros], label)
 
 
 def channels_last(array):

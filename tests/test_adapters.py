@@ -6,7 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support import assert_same, sample
+from support import assert_equal, assert_same, sample
 
 import etlpy as etl
 
@@ -61,10 +61,6 @@ def after_writing(structure, before, view, key, value):
         for i, j in np.argwhere(written & ~written.T):
             result[j, i] = result[i, j].conjugate()
     return result if np.array_equal(PROJECTIONS[structure](result), result) else None
-
-
-def assert_equal(matrix, expected):
-    np.testing.assert_array_equal(np.array(matrix), expected, strict=True)
 
 
 @each_structure

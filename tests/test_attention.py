@@ -2,22 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy.special import softmax
-from support import LAYOUTS, assert_same, samples
-from test_layers import FLOATS, assert_near
+from oracles import attended
+from support import LAYOUTS, REALS, assert_near, assert_same, samples
 
 import etlpy as etl
-
-
-def attended(q, k, v, causal=False, mask=None, scale=None):
-    q, k, v = (each.astype(float) for each in (q, k, v))
-    scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
-    if mask is not None:
-        scores = scores + (np.where(mask, 0, -np.inf) if mask.dtype == bool else mask)
-    if causal:
-        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
-    is_blind = np.isneginf(scores).all(-1, keepdims=True)
-    return np.where(is_blind, 0, softmax(np.where(is_blind, 0, scores), -1) @ v)
 
 
 def operands(rng, queries, keys, features=8, channels=8, dtype="float32", batch=(2,)):
@@ -35,7 +23,7 @@ def test_sizes(sizes, causal, kernels, small_thresholds, rng):
 
 
 @pytest.mark.parametrize("queries", [1, 20])
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", REALS)
 def test_dtypes(dtype, queries, kernels, rng):
     q, k, v = operands(rng, queries, 150, dtype=dtype)
     assert_near(etl.attention(q, k, v, scale=0.3), attended(q, k, v, scale=0.3), dtype)

@@ -9,6 +9,7 @@ from support import (
     COMPLEXES,
     EVERY_DTYPE,
     LAYOUTS,
+    assert_close,
     assert_same,
     impls_of,
     sample,
@@ -17,7 +18,6 @@ from support import (
     tensors,
 )
 from test_cuda import assembled_ptx, needs_extra
-from test_elementwise import assert_close
 
 import etlpy as etl
 

@@ -1,15 +1,16 @@
 """Convolutions against SciPy, and their gradients against finite differences."""
 
-import os
 import tracemalloc
 from functools import partial
 
 import numpy as np
 import pytest
+from oracles import correlated
 from scipy import signal
 from support import (
     EVERY_DTYPE,
     LAYOUTS,
+    SEEDS,
     assert_same,
     channels_last,
     impls_of,
@@ -20,29 +21,7 @@ from support import (
 
 import etlpy as etl
 
-SEEDS = range(int(os.environ.get("ETLPY_FUZZ_EXAMPLES", "8")))
 assert_close = partial(np.testing.assert_allclose, rtol=1e-9, atol=1e-9, strict=True)
-
-
-def dilated(kernel, dilation):
-    spread = np.zeros((np.array(kernel.shape) - 1) * dilation + 1, kernel.dtype)
-    spread[tuple(slice(None, None, step) for step in dilation)] = kernel
-    return spread
-
-
-def correlated(x, w, stride=(1, 1), padding=(0, 0), dilation=(1, 1), groups=1):
-    x = np.pad(x, [(0, 0), (0, 0), *((each, each) for each in padding)])
-    channels, each_group = w.shape[1], len(w) // groups
-
-    def plane(image, k):
-        own = image[k // each_group * channels :]
-        pairs = zip(own, w[k], strict=False)
-        return sum(
-            signal.convolve(a, np.flip(dilated(b, dilation)), "valid", "direct") for a, b in pairs
-        )
-
-    result = np.array([[plane(image, k) for k in range(len(w))] for image in x])
-    return result[..., :: stride[0], :: stride[1]]
 
 
 def random_layer(seed, most_channels=20, most_length=22):

@@ -26,7 +26,7 @@ from support import (
 import etlpy as etl
 from etlpy import driver
 from etlpy.ops.declare import ELEMENTWISE
-from etlpy.targets.cuda import maps, products
+from etlpy.targets.cuda import maps, products, rows, windows
 from etlpy.targets.cuda.emitter import CudaEmitter
 
 HOPPER = (9, 0)
@@ -56,12 +56,14 @@ def test_layouts(layout, columns, gpu):
 
 
 def test_the_kernels_for_huge_arrays_find_the_same_elements(gpu, monkeypatch, small_thresholds):
-    for module in (maps, products):
+    for module in (maps, products, rows, windows):
         monkeypatch.setattr(module, "NARROW_INDICES", 0)
     a, b = samples((3, 5, 7), (7, 7))
     x, y = tensors(a, b, device="cuda")
     assert_same(x + y[0], a + b[0])
     assert_same(x @ y + 1, a @ b + 1)
+    assert_same(x.max(1), a.max(1))
+    assert_same(etl.max_pool_2d(x, (5, 1)), a.max(1, keepdims=True))
 
 
 def test_a_gpu_tensor_is_used_from_many_threads(gpu):

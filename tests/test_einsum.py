@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from support import EVERY_DTYPE, assert_same, impls_of, sample, samples
-from test_convolution import SEEDS
+from support import EVERY_DTYPE, SEEDS, assert_equal, assert_same, impls_of, sample, samples
 
 import etlpy as etl
 
@@ -13,10 +12,6 @@ EXTENTS = dict(zip("abcdijk", (2, 3, 1, 5, 7, 18, 4), strict=True))
 def operands_for(subscripts, dtype="float64"):
     terms = subscripts.split("->")[0].replace("...", "ab").split(",")
     return samples(*(tuple(EXTENTS[label] for label in term) for term in terms), dtype=dtype)
-
-
-def assert_equal(actual, expected):
-    np.testing.assert_array_equal(np.array(actual), expected, strict=True)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import operator
 from itertools import product
 
-import ml_dtypes
 import numpy as np
 import pytest
 from support import (
@@ -11,6 +10,7 @@ from support import (
     FLOATS,
     INEXACT,
     LAYOUTS,
+    assert_close,
     assert_same,
     sample,
     samples,
@@ -65,27 +65,6 @@ def assert_all_match(calls):
             assert_same(actual + 0, expected + 0, label)
         else:
             assert_same(actual, expected, label)
-
-
-def assert_close(actual, expected, label):
-    if expected.dtype.kind == "c":
-        assert actual.dtype == expected.dtype
-        # An error in one part is measured against the whole number, where that is finite.
-        finite = np.isfinite(expected)
-        for part in (np.real, np.imag):
-            assert_close(part(actual[~finite]), part(expected[~finite]), label)
-            zeros = (part(actual) == 0) & (part(expected) == 0)
-            assert_same(part(actual[zeros]), part(expected[zeros]), label)
-        tolerance = 4 * np.finfo(expected.dtype).eps
-        np.testing.assert_allclose(actual[finite], expected[finite], tolerance, err_msg=label)
-        return
-    limits = ml_dtypes.finfo(expected.dtype)
-    if actual.dtype == expected.dtype == "bfloat16":
-        actual, expected = actual.astype("float32"), expected.astype("float32")
-    tolerances = 8 * float(limits.eps), 8 * float(limits.smallest_subnormal)
-    np.testing.assert_allclose(actual, expected, *tolerances, err_msg=label, strict=True)
-    zeros = (actual == 0) & (expected == 0)
-    assert_same(actual[zeros], expected[zeros], label)
 
 
 @pytest.mark.parametrize("name", UFUNCS)

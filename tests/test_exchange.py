@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from simulated_gpu import simulated_gpu
 from support import EVERY_DTYPE, assert_same, sample
 
 import etlpy as etl
@@ -55,17 +54,6 @@ VIEWS = [
     lambda x: x[:0],
     lambda x: x[1, 2, ...],
 ]
-
-
-@pytest.fixture
-def api():
-    with simulated_gpu():
-        yield driver.connect().api
-
-
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
 
 
 @pytest.mark.parametrize("dtype", EVERY_DTYPE)

@@ -166,3 +166,9 @@ def test_batches_of_products_write_their_own_bytes_only(shape, dtype, gpu, rng):
         y[:-1] += on_gpu(a) @ on_gpu(b.mT.copy()).mT
     c[:-1] += 2 * (a @ b)
     assert_same(y, c)
+
+
+def test_a_sum_gives_the_same_bits_in_every_run(real_gpu, rng):
+    x = etl.array(rng.standard_normal((2050, 4099), "float32"), device="cuda")
+    for axis in None, 0, 1:
+        assert len({x.sum(axis).numpy().tobytes() for _ in range(10)}) == 1

@@ -2,6 +2,7 @@
 
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
 
 import numpy as np
 import pytest
@@ -18,8 +19,7 @@ BUSY_CYCLES = 100_000_000
 
 
 @pytest.fixture
-def torch():
-    torch = pytest.importorskip("torch")
+def torch(torch):
     if not torch.cuda.is_available():
         pytest.skip("needs PyTorch for CUDA")
     return torch
@@ -59,7 +59,13 @@ def busy(torch):
 
 def twice(test):
     """Loading a kernel can outlast the busy stream, so only the second run can show a race."""
-    return pytest.mark.parametrize("_run", ["cold", "warm"])(test)
+
+    @wraps(test)
+    def cold_and_warm(**fixtures):
+        test(**fixtures)
+        test(**fixtures)
+
+    return cold_and_warm
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "bfloat16", "float32", "complex64"])
@@ -117,7 +123,7 @@ def test_numba_shares_both_ways(numba):
 
 
 @twice
-def test_work_on_a_pytorch_stream_runs_in_its_order(_run, torch, busy):
+def test_work_on_a_pytorch_stream_runs_in_its_order(torch, busy):
     side, theirs = torch.cuda.Stream(), torch.zeros(SIZE, device="cuda")
     ours = etl.asarray(theirs)
     torch.cuda.synchronize()
@@ -185,12 +191,6 @@ def test_assignments_and_uploads_do_not_wait_but_synchronize_does(torch, busy):
     assert x.min() == 2
 
 
-def test_a_sum_gives_the_same_bits_in_every_run(rng):
-    x = etl.array(rng.standard_normal((2050, 4099), "float32"), device="cuda")
-    for axis in None, 0, 1:
-        assert len({x.sum(axis).numpy().tobytes() for _ in range(10)}) == 1
-
-
 def test_the_manuals_examples_of_sharing(torch, cupy):
     blocks = CODE_BLOCK.findall((ROOT / "docs/gpu.md").read_text("utf-8"))
     sharing, streams = (source for language, source in blocks if language == "py")
@@ -205,7 +205,7 @@ def test_the_manuals_examples_of_sharing(torch, cupy):
 
 
 @twice
-def test_a_side_stream_is_ordered_without_being_named(_run, torch, busy):
+def test_a_side_stream_is_ordered_without_being_named(torch, busy):
     side = torch.cuda.Stream()
     with torch.cuda.stream(side):
         source, result = torch.zeros(2, SIZE, device="cuda")
@@ -218,7 +218,7 @@ def test_a_side_stream_is_ordered_without_being_named(_run, torch, busy):
 
 
 @twice
-def test_a_cupy_stream_is_ordered_too(_run, cupy, busy):
+def test_a_cupy_stream_is_ordered_too(cupy, busy):
     with cupy.cuda.Stream(non_blocking=True) as side:
         theirs = cupy.zeros(SIZE)
         busy(side.ptr)
@@ -233,7 +233,7 @@ def test_a_cupy_stream_is_ordered_too(_run, cupy, busy):
 
 
 @twice
-def test_memory_is_not_reused_under_a_reader_on_another_stream(_run, torch, busy):
+def test_memory_is_not_reused_under_a_reader_on_another_stream(torch, busy):
     side = torch.cuda.Stream()
     x, y = (etl.ones(SIZE, device="cuda") for _ in range(2))
     with torch.cuda.stream(side), etl.stream(side):
@@ -251,7 +251,7 @@ def test_memory_is_not_reused_under_a_reader_on_another_stream(_run, torch, busy
 
 
 @twice
-def test_pytorch_does_not_reuse_memory_that_etlpy_still_reads(_run, torch, busy):
+def test_pytorch_does_not_reuse_memory_that_etlpy_still_reads(torch, busy):
     with torch.cuda.stream(torch.cuda.Stream()):
         theirs = torch.ones(SIZE, device="cuda")
         busy(0)
@@ -271,7 +271,7 @@ def test_borrowed_memory_goes_back(torch):
 
 
 @twice
-def test_an_upload_from_pinned_memory_takes_the_values_of_the_moment(_run, torch, busy):
+def test_an_upload_from_pinned_memory_takes_the_values_of_the_moment(torch, busy):
     pinned = torch.ones(1000).pin_memory()
     busy(0)
     x = etl.array(pinned, device="cuda")

@@ -2,29 +2,28 @@
 
 from functools import partial
 
-import ml_dtypes
 import numpy as np
 import pytest
 from scipy import special
-from support import LAYOUTS, assert_same, impls_of, numerical_gradient, sample, samples
+from support import (
+    LAYOUTS,
+    REALS,
+    assert_near,
+    assert_same,
+    impls_of,
+    numerical_gradient,
+    sample,
+    samples,
+)
 
 import etlpy as etl
-
-FLOATS = ["bfloat16", "float16", "float32", "float64"]
-
-
-def assert_near(actual, expected, dtype="float64"):
-    actual, eps = np.array(actual), float(ml_dtypes.finfo(dtype).eps)
-    assert (actual.dtype, actual.shape) == (dtype, expected.shape)
-    error = eps * (1 if actual.itemsize == 2 else 16)
-    np.testing.assert_allclose(actual.astype(float), expected, rtol=error, atol=error)
 
 
 def standardised(x, axis, eps=1e-5):
     return (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + eps)
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", REALS)
 @pytest.mark.parametrize("axis", [-1, 0, (1, 2)])
 def test_softmax(dtype, axis, kernels, rng):
     x = (rng.normal(size=(5, 7, 37)) * 3 + 1000).astype(dtype)
@@ -39,7 +38,7 @@ def test_softmax_of_masked_empty_and_integer_rows():
     assert_near(etl.stable_softmax(np.ones((2, 2, 2))), np.full((2, 2, 2), 0.25))
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", REALS)
 def test_norms(dtype, kernels, rng):
     narrow = [rng.normal(size=shape).astype(dtype) for shape in ((4, 6, 3, 50), 50, 50, 6, 6, 6)]
     x, weight, bias, mean, gain, shift = narrow
@@ -89,7 +88,7 @@ def test_a_layer_goes_stale_like_any_expression():
         e.eval()
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", REALS)
 def test_gates(dtype, kernels):
     narrow = np.linspace(-12, 12, 301).astype(dtype)
     x = narrow.astype(float)

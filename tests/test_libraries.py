@@ -6,10 +6,10 @@ from functools import partial
 import ml_dtypes
 import numpy as np
 import pytest
+from oracles import spread, windows
 from scipy import special
 from simulated_gpu import simulated_gpu
 from support import assert_same, channels_last, impls_of, sample, samples, tensors
-from test_pooling import spread, windows
 
 import etlpy as etl
 from etlpy import ml

@@ -32,11 +32,6 @@ def real_device(request):
     return request.param
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 @pytest.fixture(scope="module")
 def hub():
     """If one request fails, only the hub's cache is used, since a download would keep retrying."""

@@ -6,28 +6,12 @@ from math import prod
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from support import DTYPES, LAYOUTS, assert_same, channels_last, numerical_gradient, sample
-from test_convolution import SEEDS
+from oracles import spread, windows
+from support import DTYPES, LAYOUTS, SEEDS, assert_same, channels_last, numerical_gradient, sample
 
 import etlpy as etl
 
 assert_close = partial(np.testing.assert_allclose, rtol=1e-12, atol=1e-12, strict=True)
-
-
-def windows(x, window, stride, padding, fill):
-    """With the elements of each window along the last axis."""
-    rank = len(window)
-    widths = [(0, 0)] * (x.ndim - rank) + [(each, each) for each in padding]
-    every = sliding_window_view(np.pad(x, widths, constant_values=fill), window, range(-rank, 0))
-    chosen = every[(..., *(slice(None, None, step) for step in stride), *[slice(None)] * rank)]
-    return chosen.reshape(*chosen.shape[:-rank], prod(window))
-
-
-def spread(x, terms, *geometry):
-    """Each term added to the cell that it stands for."""
-    cells = windows(np.arange(x.size).reshape(x.shape), *geometry, fill=x.size)
-    terms = np.broadcast_to(terms, cells.shape)
-    return np.bincount(cells.ravel(), terms.ravel(), x.size + 1)[:-1].reshape(x.shape)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

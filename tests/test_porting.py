@@ -4,7 +4,9 @@ import re
 from operator import attrgetter
 from pathlib import Path
 
+import numpy as np
 import pytest
+from support import assert_same
 
 import etlpy as etl
 
@@ -44,3 +46,18 @@ def test_every_name_of_etl_is_on_the_page():
     wanted = names_in(SPECIFICATION.read_text("utf-8")) - NOT_NAMES
     wanted = {name.removesuffix("_flipped") for name in wanted if not name.startswith("np.")}
     assert len(wanted) > 240 and not wanted - listed
+
+
+def test_the_spellings_given_for_nforge():
+    t, u = etl.zeros((2, 3, 4), "float32"), etl.full((2, 3, 4), 2, "float32")
+    a, b = np.ones(t.shape, "float32"), np.full(u.shape, 2, "float32")
+    t.fill(1)
+    t[1] = a[1] = 3
+    t *= (1 + u) / 3 - 0
+    assert np.array_equal(t, a) and not np.array_equal(t[0], u)
+    assert_same((t > u).astype("float32"), (a > b).astype("float32"))
+    assert_same(etl.isclose(t, 3), a == 3)
+    for name in ("sum", "mean", "min", "max", "prod", "all", "any"):
+        assert_same(getattr(t, name)((1, 2)), getattr(a, name)((1, 2)))
+    assert etl.norm(u[0, 0]).item() == 4
+    assert_same(t[:1] @ u[0].T, a[:1] @ b[0].T)

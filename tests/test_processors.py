@@ -8,9 +8,8 @@ from math import prod
 import numpy as np
 import pytest
 from llvmlite import binding
+from oracles import attended, correlated
 from support import assert_same, in_new_process, sample
-from test_attention import attended
-from test_convolution import correlated
 from test_elementwise import check_float16_conversions
 
 import etlpy as etl

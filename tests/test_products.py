@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import LAYOUTS, impls_of, samples, special_values, tensors
+from support import LAYOUTS, assert_equal, impls_of, samples, special_values, tensors
 
 import etlpy as etl
 
@@ -15,11 +15,6 @@ def member(request):
         request.getfixturevalue(needed)
     with etl.select(gemm=request.param):
         yield request.param
-
-
-def assert_equal(actual, expected):
-    """The sign of a sum that is zero depends on its order, so it is not compared."""
-    np.testing.assert_array_equal(np.array(actual), expected, strict=True)
 
 
 @pytest.mark.parametrize("trans_b", [False, True])

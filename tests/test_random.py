@@ -77,8 +77,9 @@ def test_views_and_reductions_see_the_one_value_of_a_node(kernels):
     assert_same(e.max(0), value.max(0))
 
 
-def test_normal_draws_are_the_same_on_every_implementation(kernels):
-    draws = np.array(etl.normal_generator(shape=999, rng=3))
+@pytest.mark.parametrize("other", ["std", "cuda"])
+def test_normal_draws_are_the_same_on_every_implementation(other, gpu):
+    draws = np.array(etl.selected(etl.normal_generator(shape=999, rng=3), other))
     with etl.cpu(), etl.select(elementwise="vec"):
         np.testing.assert_allclose(draws, etl.normal_generator(shape=999, rng=3), rtol=1e-14)
 

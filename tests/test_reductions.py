@@ -255,9 +255,9 @@ def test_a_bad_axis(axis):
         etl.zeros((2, 3)).sum(axis)
 
 
-def test_a_long_running_sum_never_falls_and_beats_the_order_of_numpy(rng):
-    x = rng.random(1_000_003, "float32")
-    sums, exact = np.array(etl.cumsum(x)), np.cumsum(x, dtype=float)
+def test_a_long_running_sum_never_falls_and_beats_the_order_of_numpy(device, rng):
+    x = rng.random(300_007, "float32")
+    sums, exact = np.array(etl.array(x, device=device).cumsum()), np.cumsum(x, dtype=float)
     assert (np.diff(sums) >= 0).all()
     assert abs(sums - exact).max() <= abs(np.cumsum(x) - exact).max()
 

@@ -17,12 +17,6 @@ from etlpy import driver
 SIDE, OTHER = SimpleNamespace(cuda_stream=10), SimpleNamespace(cuda_stream=20)
 
 
-@pytest.fixture
-def api():
-    with simulated_gpu():
-        yield driver.connect().api
-
-
 def test_a_stream_that_takes_over_waits_once_for_the_one_before(api):
     x = etl.zeros(4, device="cuda")
     with etl.stream(SIDE):

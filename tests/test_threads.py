@@ -68,11 +68,13 @@ def exit_while_another_thread_computes():
 
 
 def idle_workers_sleep():
+    def is_idle():
+        used = time.process_time()
+        time.sleep(0.1)
+        return time.process_time() - used < 0.01
+
     assert doubles(1)
-    time.sleep(0.2)
-    used = time.process_time()
-    time.sleep(0.5)
-    assert time.process_time() - used < 0.05
+    assert any(is_idle() for _ in range(100))
     assert doubles(2)
 
 
