@@ -10,7 +10,7 @@ FUSED_ELEMENTS, DEFERRED_OPERATIONS = 4096, 48
 WAITING_VALUES, AWAITED_ARRAYS = 24, 8
 # Python's time for a call on a stand-in, and for a kernel. A function that does not repay them is
 # left to NumPy next time.
-FUSED_CALL_NANOSECONDS, FUSED_KERNEL_NANOSECONDS = 3500, 15000
+FUSED_CALL_NANOSECONDS, FUSED_KERNEL_NANOSECONDS = 4500, 15000
 # The fewest elements worth fusing in pandas and xarray, whose labels take longer to handle.
 LABELLED_ELEMENTS = 1 << 17
 # The most items of one container, and objects in all, among which it looks for arrays.

@@ -41,6 +41,9 @@ def test_programs(program):
 # Each runs after `old = x * 2` has been put off, and then all variables are compared.
 STATEMENTS = [
     "new = np.tile(old, (2, 1)), np.repeat(old, 2, 1), np.repeat(x, [1, 0, 2, 1], 0); x += 1",
+    "new = divmod(old, 7), np.modf(x / 4), np.frexp(old), np.divmod(x, np.full((4, 6), 2)); x += 1",
+    "new = x.astype(float, copy=False), x.astype(int, copy=False); new[0][0] = new[1][1] = 3",
+    "new = old.astype(float, copy=False), old.astype(float, copy=True); old += 1",
     "new = np.tile(x, 1), np.repeat(x, 1), np.cross(old[:, :3], x[:, 3:]); x += 1",
     *("x += 1", "x[1:] = x[:-1] * y[1:]", "x[0, 0] = 7", "x[x > 0] = 0", "x[[0, 2]] = 5"),
     *(

@@ -12,7 +12,7 @@ import numpy as np
 from etlpy.codegen.shuffles import load_stepped, store_stepped
 from etlpy.codegen.value import Value
 from etlpy.graph.dtypes import BOOL, FLOAT32, FLOAT64, UINT8, DType, is_bfloat16, is_float, native
-from etlpy.graph.layout import RAMP, Layout
+from etlpy.graph.layout import CACHE_LINE_BYTES, RAMP, Layout
 
 # A complex scalar is the one operand that takes two words.
 COMPLEX_WORDS = "dd"
@@ -59,6 +59,8 @@ class Access(NamedTuple):
     step: int = 0
     """A stride of so few elements that loading whole vectors and shuffling beats a gather."""
     indirect: bool = False
+    ahead: int = 0
+    """If not 0, a contiguous load also prefetches what lies so many bytes further on."""
 
     @classmethod
     def along(cls, layout: Layout, axis: int) -> Access:
@@ -85,6 +87,9 @@ class Access(NamedTuple):
             case Pattern.CONTIGUOUS:
                 offset = place.number * self.dtype.itemsize
                 raw = code.load(base, offset, self.stored, lanes, alignment, count)
+                if self.ahead:
+                    for line in range(0, lanes * self.dtype.itemsize, CACHE_LINE_BYTES):
+                        code.prefetch(base + offset + (self.ahead + line))
             case Pattern.STRIDED if self.step and lanes > 1:
                 first = base + place.number * (self.step * self.dtype.itemsize)
                 raw = load_stepped(first, self.stored, lanes, self.step, count)

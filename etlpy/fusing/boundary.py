@@ -19,7 +19,7 @@ from etlpy.fusing.reach import within_reach
 # Looking at so many takes about as long as one call on a stand-in.
 _OBJECTS_A_CALL = 4
 # The way in and the way out take about as long as so many such calls.
-_CALLS = 6
+_CALLS = 2
 
 
 class Boundary:

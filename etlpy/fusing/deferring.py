@@ -46,6 +46,13 @@ def ufunc_call(ledger: Ledger, function: Function, operands: Any, out: Any = Non
     return ledger.handle_type(thunk, ledger)
 
 
+def ufunc_calls(ledger: Ledger, function: Function, operands: Any) -> Any:
+    """The same for a ufunc with two results."""
+    if (first := ufunc_call(ledger, lambda *given: function(*given)[0], operands)) is None:
+        return None
+    return first, ufunc_call(ledger, lambda *given: function(*given)[1], operands)
+
+
 def function_call(ledger: Ledger, route: Route, arguments: Any, options: Any) -> Any:
     function, call, is_reduction, accumulates = route
     if function is np.astype:

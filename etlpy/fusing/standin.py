@@ -80,9 +80,12 @@ class StandIn(Handle, NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         out = options.get("out", ())
         # BLAS multiplies matrices as fast, with nothing to compile.
-        is_plain = method == "__call__" and ufunc.nout == 1 and not ufunc.signature
+        is_plain = method == "__call__" and not ufunc.signature
         if is_plain and len(options) == len(out) and (lazy := routing.lazy_form(ufunc)):
-            result = deferring.ufunc_call(self.ledger, lazy, inputs, *out)
+            if ufunc.nout == 1:
+                result = deferring.ufunc_call(self.ledger, lazy, inputs, *out)
+            else:
+                result = None if out else deferring.ufunc_calls(self.ledger, lazy, inputs)
             if result is not None:
                 return result
         function, written = getattr(ufunc, method), [*out, *inputs[: method == "at"]]
@@ -140,8 +143,10 @@ class StandIn(Handle, NDArrayOperatorsMixin):
     __dlpack__, __dlpack_device__ = map(_attribute, ("__dlpack__", "__dlpack_device__"))
 
     def astype(self, dtype: Any, *others: Any, **options: Any) -> Any:
-        if others or options:
+        if others or options.keys() - {"copy"}:
             return _attribute("astype")(self, dtype, *others, **options)
+        if not options.get("copy", True) and np.dtype(dtype) == self.dtype:
+            return self
         return np.astype(self, dtype)  # type: ignore[call-overload]
 
     def copy(self, order: Any = "C") -> Any:

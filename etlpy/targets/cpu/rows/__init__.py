@@ -26,6 +26,8 @@ from etlpy.targets.cpu.stepping import MOST_STEP, access_along
 _SHORT_ROW = 12
 # Below this cost a sweep waits for its accumulator, unless it has four.
 _CHEAP_SWEEP = 8
+# Down a thinner strip of columns too few loads are in flight, so a later strip is prefetched.
+_STRIP_BYTES = 256
 
 
 class Design(NamedTuple):
@@ -64,7 +66,8 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     def access(layout: Layout, axis: int, lanes: int) -> Access:
         if _has_packed_rows(layout, length):
             return Access(Pattern.CONTIGUOUS, layout.dtype)
-        return access_along(layout, axis)
+        is_thin = across and lanes * layout.dtype.itemsize < _STRIP_BYTES
+        return access_along(layout, axis)._replace(ahead=_STRIP_BYTES * is_thin)
 
     inner = with_stashes(rows.design(across, lanes_for, access), rows, work.slots)
     step = inner.stages[0].lanes if across else 1
