@@ -52,7 +52,8 @@ class Operand:
     def view(self, stored: Array) -> Array:
         match self.layout:
             case "Fortran":
-                return stored.swapaxes(0, -1)  # there are at most three axes
+                outer = stored.swapaxes(0, -1)
+                return outer.swapaxes(1, 2) if stored.ndim == 4 else outer  # the most there are
             case "strided":
                 return stored[..., ::2]
             case "reversed":

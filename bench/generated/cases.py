@@ -40,6 +40,7 @@ SIZES = {
 FLOAT_INTERVALS, INTEGER_INTERVALS = ((-3, 3), (0.05, 0.95), (1.1, 4)), ((-100, 100), (1, 7))
 SHORT_AXES = (2, 3, 3, 4, 5, 7, 10, 13)
 LONGEST_SCAN = 2**20  # a longer one in float32 soon stops growing
+MOST_MEAN = 20  # of what is transformed, in standard deviations
 ATTEMPTS = 1000
 
 
@@ -90,6 +91,12 @@ def case_of(source: Source, operands: dict[str, Operand], shape: Shape, gives: s
     )
 
 
+def suits_a_transform(values: np.ndarray) -> bool:
+    """NumPy scales float16 in float16, and a large mean drowns the other terms in its rounding."""
+    wide = np.nan_to_num(values.astype(complex))
+    return values.dtype != np.float16 and abs(wide.mean()) < MOST_MEAN * wide.std()
+
+
 def attempt(
     random: Random, number: int, name: str | None, device: str, sizes: Shape | None
 ) -> Case:
@@ -126,7 +133,7 @@ def attempt(
         or (last in IMMEDIATE and interface not in ("eval", "fuse"))
         or (last == "cumsum" and max(shape) > LONGEST_SCAN)
         or gives not in DTYPES
-        or ("fft" in (last or "") and part.values.dtype == np.float16)  # NumPy scales it in float16
+        or ("fft" in (last or "") and not suits_a_transform(part.values))
     ):
         raise Unsuitable
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
+from math import inf, prod
 
 from etlpy import thresholds
 from etlpy.codegen.access import Access, Pattern
@@ -107,7 +107,8 @@ def _is_beyond_cache(layouts: Sequence[Layout], walk: Walk) -> bool:
     """Strips defeat the prefetcher, so for them a line of the result is costly to fetch sooner."""
     output = layouts[0]
     is_long = output.shape[-1] * output.dtype.itemsize >= thresholds.STREAMING_ROW_BYTES
-    size = _bytes_moved(layouts) / 2 if isinstance(walk, Transposing) else output.nbytes
+    # A result that reads little has the whole cache to itself.
+    size = min(_bytes_moved(layouts) / 2, inf if isinstance(walk, Transposing) else output.nbytes)
     return is_long and size > host.caches().last * thresholds.STREAMING_CACHE_SHARE
 
 
