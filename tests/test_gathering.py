@@ -194,3 +194,14 @@ def test_a_write_through_indices_can_be_recorded(device):
         row *= 2
     step()
     assert cache.tolist() == [[1, 1], [2, 2], [0, 0]]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
+@pytest.mark.parametrize("columns", [2, 3, 4])
+def test_a_few_columns_are_picked_from_many_rows(columns, dtype, small_thresholds):
+    a, picks = sample((2, 4500, 4), dtype), [3, -4, 2, 2][:columns]
+    x = etl.array(a)
+    assert_same(x[..., picks] + x[..., :columns], a[..., picks] + a[..., :columns])
+    x[1:, ::-1, :columns] = x[0][:, picks]
+    a[1:, ::-1, :columns] = a[0][:, picks]
+    assert_same(x, a)

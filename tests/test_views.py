@@ -273,3 +273,11 @@ def test_stacked_expressions_are_one_pass(kernels, rng):
     ]:
         assert len(etl.explain(actual).steps) == 1
         assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float64"])
+def test_a_transposed_operand_may_run_backwards(dtype, small_thresholds):
+    a, b = sample((70, 3, 37), dtype), sample((37, 3, 70), dtype, 1)
+    x, y = etl.array(a), etl.array(b)
+    y += etl.triu(x[..., ::-1].T * x[::-1, :, ::-1].T)
+    assert_same(y, b + np.triu(a[..., ::-1].T * a[::-1, :, ::-1].T))

@@ -1,6 +1,6 @@
 """Joins and orders the loops over some operands."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from etlpy.codegen.work import Work
@@ -40,16 +40,20 @@ def side_by_side(*parts: Layout) -> Layout:
     return replace(parts[0], shape=shape, strides=strides)
 
 
+def backwards(layouts: Sequence[Layout], axes: Collection[int]) -> Sequence[Layout]:
+    """With the loops over these axes running the other way."""
+    loops = dict(enumerate(layouts[0].shape))
+    index = tuple(
+        combine([(variable(axis), -1)], extent - 1) if axis in axes else variable(axis)
+        for axis, extent in loops.items()
+    )
+    return [layout.seen_through(index, loops) for layout in layouts] if axes else layouts
+
+
 def in_memory_order(work: Work) -> list[Layout]:
     """The operands of an element-wise pass over the fewest loops, in its first output's order."""
-    layouts, output = work.operands, work.outputs[0]
-    if min(output.strides, default=0) < 0:
-        loops = dict(enumerate(work.shape))
-        upwards = tuple(
-            combine([(variable(axis), -1)], loops[axis] - 1) if stride < 0 else variable(axis)
-            for axis, stride in enumerate(output.strides)
-        )
-        layouts = tuple(layout.seen_through(upwards, loops) for layout in layouts)
+    output = work.outputs[0]
+    layouts = backwards(work.operands, [axis for axis, n in enumerate(output.strides) if n < 0])
     merged = merge_axes(layouts, output.axis_order)
     if merged[0].shape:
         return merged

@@ -13,10 +13,9 @@ from etlpy import thresholds
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.fusing.ledger import Handle, Ledger
 from etlpy.fusing.nested import SETTINGS, is_flat_call, is_integers, leaves_of, mapped
-from etlpy.fusing.routing import Function, Route
+from etlpy.fusing.routing import Function, Route, lazy_form, route_of
 from etlpy.fusing.thunks import Thunk
 from etlpy.fusing.watching import errors_are_watched
-from etlpy.graph.dtypes import arithmetic
 from etlpy.graph.layout import Shape
 from etlpy.memory.leaves import Total
 
@@ -46,15 +45,20 @@ def ufunc_call(ledger: Ledger, function: Function, operands: Any, out: Any = Non
     return ledger.handle_type(thunk, ledger)
 
 
-def ufunc_calls(ledger: Ledger, function: Function, operands: Any) -> Any:
-    """The same for a ufunc with two results."""
-    if (first := ufunc_call(ledger, lambda *given: function(*given)[0], operands)) is None:
+def of_any_ufunc(ledger: Ledger, ufunc: np.ufunc, operands: Any, out: tuple[Any, ...]) -> Any:
+    if ufunc.signature:
+        route = None if out else route_of(ufunc, len(operands))
+        return route and function_call(ledger, route, operands, {})
+    lazy = lazy_form(ufunc)
+    if lazy and ufunc.nout == 1:
+        return ufunc_call(ledger, lazy, operands, *out)
+    if not lazy or out or (first := ufunc_call(ledger, lambda *x: lazy(*x)[0], operands)) is None:
         return None
-    return first, ufunc_call(ledger, lambda *given: function(*given)[1], operands)
+    return first, ufunc_call(ledger, lambda *x: lazy(*x)[1], operands)
 
 
 def function_call(ledger: Ledger, route: Route, arguments: Any, options: Any) -> Any:
-    function, call, is_reduction, accumulates = route
+    function, call, is_reduction, takes = route
     if function is np.astype:
         arguments = arguments[0], np.dtype(arguments[1])
     if not is_flat_call(arguments, options):
@@ -67,9 +71,7 @@ def function_call(ledger: Ledger, route: Route, arguments: Any, options: Any) ->
     for each in leaves:
         if isinstance(each, _ARRAYS):
             form = each.thunk.form if isinstance(each, Handle) else each
-            # Unlike its ufuncs, many of NumPy's functions keep the byte order. And it rounds some
-            # running totals of 16-bit floats at every step, which etlpy does not.
-            if not form.dtype.isnative or (accumulates and form.dtype != arithmetic(form.dtype)):
+            if not takes(form.dtype):
                 return None
             size = (size or 1) * form.size if function is np.outer else max(size, form.size)
     operands, can_wait = _adopted(ledger, leaves, size)
@@ -80,7 +82,8 @@ def function_call(ledger: Ledger, route: Route, arguments: Any, options: Any) ->
     if is_due and not thunk.form.shape:
         expression = ledger.prepared(thunk)
         ledger.ran(f"fused into {function.__name__}", expression, thunk.operands[0].built)
-        return at_once(expression, Total).peek()[()]
+        total = at_once(expression, Total).peek()[()]
+        return np.array(total) if function is np.tensordot else total
     if is_due:
         ledger.compute(thunk)
     return ledger.handle_type(thunk, ledger)

@@ -10,6 +10,7 @@ import numpy as np
 from etlpy import thresholds
 from etlpy.arrays.dispatch import LAZY_FUNCTIONS, LAZY_UFUNCS
 from etlpy.evaluator.context import current_settings
+from etlpy.graph.dtypes import FLOAT16, DType, arithmetic
 from etlpy.ops import erf, nonzero, sigmoid
 from etlpy.targets.cpu.libraries import fourier
 
@@ -31,7 +32,9 @@ _REDUCTIONS: dict[Function, int] = {
     **dict.fromkeys((np.cumsum, np.cumprod), 2),
     np.linalg.norm: 3,
     np.einsum: 9,
+    **{np.matmul: 2, np.dot: 2, np.tensordot: 3},
 }
+_PRODUCTS = frozenset((np.matmul, np.dot, np.tensordot))
 _ACCUMULATING = frozenset(
     (
         *(np.sum, np.prod, np.mean, np.var, np.std, np.nansum, np.nanmean),
@@ -73,7 +76,8 @@ class Route(NamedTuple):
     function: Function
     lazy: Function
     is_reduction: bool
-    accumulates: bool
+    takes: Callable[[DType], bool]
+    """Whether it suits an operand of this dtype."""
 
 
 def lazy_form(function: Any) -> Any:
@@ -119,4 +123,16 @@ def route_of(function: Function, count: int, *options: str) -> Route | None:
         return None
     # That form of a reduction leaves even a scalar to be computed later.
     lazy = getattr(own := lazy_form(function), "lazily", own)
-    return Route(function, lazy, function in _REDUCTIONS, function in _ACCUMULATING)
+    return Route(function, lazy, function in _REDUCTIONS, partial(_takes, function))
+
+
+@lru_cache(thresholds.CACHE_ENTRIES)
+def _takes(function: Function, dtype: DType) -> bool:
+    # Unlike its ufuncs, many of NumPy's functions keep the byte order.
+    if not dtype.isnative:
+        return False
+    # For the rest BLAS is as fast, with nothing to compile.
+    if function in _PRODUCTS:
+        return dtype.kind in "iu" or dtype == FLOAT16
+    # NumPy rounds some running totals of 16-bit floats at every step, which etlpy does not.
+    return function not in _ACCUMULATING or dtype == arithmetic(dtype)

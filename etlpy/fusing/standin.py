@@ -78,16 +78,11 @@ class StandIn(Handle, NDArrayOperatorsMixin):
     __slots__ = ()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        out = options.get("out", ())
-        # BLAS multiplies matrices as fast, with nothing to compile.
-        is_plain = method == "__call__" and not ufunc.signature
-        if is_plain and len(options) == len(out) and (lazy := routing.lazy_form(ufunc)):
-            if ufunc.nout == 1:
-                result = deferring.ufunc_call(self.ledger, lazy, inputs, *out)
-            else:
-                result = None if out else deferring.ufunc_calls(self.ledger, lazy, inputs)
-            if result is not None:
-                return result
+        out, result = options.get("out", ()), None
+        if method == "__call__" and len(options) == len(out):
+            result = deferring.of_any_ufunc(self.ledger, ufunc, inputs, out)
+        if result is not None:
+            return result
         function, written = getattr(ufunc, method), [*out, *inputs[: method == "at"]]
         return in_numpy(self.ledger, ufunc.__name__, function, inputs, options, written)
 

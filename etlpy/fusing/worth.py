@@ -5,6 +5,7 @@ machine decide which library computes a value, and so its last bits.
 """
 
 from functools import lru_cache
+from math import prod
 
 from etlpy import thresholds
 from etlpy.evaluator.hints import strip_hints
@@ -82,23 +83,29 @@ def _moving(arrays: list[Node]) -> float:
     return byte_count / _BYTES_A_NANOSECOND[byte_count > _CACHED_BYTES]
 
 
+def _steps(node: Node) -> int:
+    """Its elements, or for a product its multiplications."""
+    return node.size * (prod(node.nests[0].inner) if node.operation.nests else 1)
+
+
 def _computing(node: Node) -> float:
-    return node.size * arithmetic(node.dtype).itemsize * node.operation.cost * _VECTOR
+    return _steps(node) * arithmetic(node.dtype).itemsize * node.operation.cost * _VECTOR
 
 
 def _in_numpy(node: Node) -> float:
     arrays = [node, *(each for each in node.operands if each.shape)]
     widest = max(arrays, key=lambda each: each.size)
     in_vectors = _moving(arrays) + _computing(node)
+    singly = max(widest.size, _steps(node)) * _one_by_one(node)
     # A concatenation copies each of its operands in turn.
     parts = node.operands if node.operation is CONCATENATE else [widest]
     loops = sum(part.size / _inner_extent(node, part) for part in parts if part.size)
-    return _CALL + max(in_vectors, widest.size * _one_by_one(node)) + loops * _INNER_LOOP
+    return _CALL + max(in_vectors, singly) + loops * _INNER_LOOP
 
 
 def _one_by_one(node: Node) -> float:
     """For each element, if NumPy has no vectors for it."""
-    if not (node.operation.formula or node.operation.fold):
+    if not (node.operation.formula or node.operation.fold or node.operation.nests):
         return _PLAIN * (node.operation is RESHAPE)
     dtype, name = node.signature[0], node.operation.name
     if dtype.kind == "c":
@@ -107,7 +114,7 @@ def _one_by_one(node: Node) -> float:
     loops = _DOUBLE_LOOPS if dtype == FLOAT64 else loops
     pairs = zip(node.operands, node.signature, strict=False)
     converts = any(each.shape and each.dtype != wanted for each, wanted in pairs)
-    is_plain = converts or any(map(_has_gaps, node.operands))
+    is_plain = converts or bool(node.operation.nests) or any(map(_has_gaps, node.operands))
     is_half = any(each.dtype != arithmetic(each.dtype) for each in (node, *node.operands))
     return loops.get(name, 0) + is_plain * _PLAIN + is_half * _HALF
 

@@ -22,6 +22,7 @@ from etlpy.targets.cpu.maps.repeating import Repeating
 from etlpy.targets.cpu.maps.transposing import Transposing
 from etlpy.targets.cpu.maps.walking import Arrangement, Line, Sizes, Walk
 from etlpy.targets.cpu.routine import CpuRoutine, Tiling, tile
+from etlpy.targets.cpu.stepping import MOST_STEP
 
 # Several vectors at a time keep the pipelines full through a chain of dependent instructions.
 _LONG_CHAIN_COST = 16
@@ -73,11 +74,20 @@ def _arrange(layouts: Sequence[Layout], first_input: int, lanes: int) -> Arrange
     plain = Arrangement(Walk(staged=()), layouts)
     if lanes == 1 or len(layouts[0].shape) == 1:
         return plain
+    if _picks_among_few_columns(layouts, lanes):
+        return Arrangement(Walk(staged=()), [layout.transposed() for layout in layouts])
     inputs = {n: each for n, each in enumerate(layouts) if n >= first_input and not each.indirect}
     flat = repeating.arrange(layouts, inputs, lanes) or flattening.arrange(layouts, lanes)
     if flat and 2 * layouts[0].shape[-1] <= lanes:
         return flat
     return transposing.arrange(layouts, inputs, lanes) or flat or plain
+
+
+def _picks_among_few_columns(layouts: Sequence[Layout], lanes: int) -> bool:
+    """Down each column an index is constant, so that shuffles can stand in for gathers."""
+    *_, rows, columns = layouts[0].shape
+    is_picked = any(each.indirect and each.strides[-2] and not each.strides[-1] for each in layouts)
+    return is_picked and columns <= MOST_STEP and rows >= lanes
 
 
 def _tasks(
@@ -91,16 +101,13 @@ def _tasks(
 
 
 def _rows_share_memory(layouts: Sequence[Layout]) -> bool:
-    """Whether a few rows read the same lines, and are so long that the cache would lose those."""
-    shape, cache = layouts[0].shape, host.caches().second
-    return (
-        len(shape) > 1
-        and shape[-2] <= _FEW_ROWS
-        and any(
-            each.in_memory and abs(each.strides[-2]) < abs(each.strides[-1]) > cache / shape[-1]
-            for each in layouts
-        )
-    )
+    """Whether a few rows write the same lines, or read more of the same than the cache holds."""
+    shape = layouts[0].shape
+    if len(shape) == 1 or shape[-2] > _FEW_ROWS:
+        return False
+    woven = [x for x in layouts if x.in_memory and abs(x.strides[-2]) < abs(x.strides[-1])]
+    cache = host.caches().second
+    return any(each is layouts[0] or abs(each.strides[-1]) * shape[-1] > cache for each in woven)
 
 
 def _is_beyond_cache(layouts: Sequence[Layout], walk: Walk) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from etlpy import thresholds
 from etlpy.codegen.kernel import advanced
+from etlpy.codegen.loops import backwards
 from etlpy.codegen.panel import Panel
 from etlpy.codegen.value import Value, lesser
 from etlpy.graph.layout import Layout
@@ -31,8 +32,10 @@ def arrange(layouts: Sequence[Layout], inputs: dict[int, Layout], lanes: int) ->
     shape = layouts[0].shape
     gathered = [number for number, each in inputs.items() if access_along(each, -1).is_gathered]
     for axis in range(len(shape) - 1):
-        found = tuple(number for number in gathered if is_contiguous(inputs[number], axis))
-        if found and min(shape[axis], shape[-1]) >= _LEAST_EXTENT:
+        rising = tuple(number for number in gathered if is_contiguous(inputs[number], axis))
+        falling = tuple(n for n in gathered if access_along(inputs[n], axis).step == -1)
+        if (found := rising or falling) and min(shape[axis], shape[-1]) >= _LEAST_EXTENT:
+            layouts = layouts if rising else backwards(layouts, [axis])
             order = [*range(axis), *range(axis + 1, len(shape) - 1), axis, -1]
             is_large = layouts[0].nbytes >= thresholds.PREFETCHED_CACHES * host.caches().second
             walk = Transposing(found[:MOST_STAGED], min(lanes, _MOST_STRIP_ROWS), is_large)
