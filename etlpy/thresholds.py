@@ -35,6 +35,8 @@ WRITE_LOG_REGIONS = 256
 # A subexpression of this cost is stored if fusing it would recompute this many elements.
 STORED_COST = 8
 STORED_ELEMENTS = 8192
+# So is the operand of a reduction, from this size, if its tensors lie in different orders.
+CROSSWISE_ELEMENTS = 1 << 20
 # Any subexpression is stored if it is read at more indices than this, to bound the size of code.
 FUSED_READS = 32
 # The most boxes that concatenations may cut one pass into.

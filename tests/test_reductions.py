@@ -269,3 +269,13 @@ def test_a_second_operand_points_to_the_element_wise_function(name):
         with pytest.raises(TypeError, match=rf"use {name}imum\(x, y\)"):
             getattr(etl, name)(x, other)
     assert_same(getattr(etl, name)(x, np.int64(1)), getattr(np, name)(x.numpy(), 1))
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_operands_in_different_orders_are_tiled_before_they_are_folded(axis, small_chunks):
+    a, b = sample((70, 90), "int32"), sample((90, 70), "int32", 1)
+    e = etl.array(a) * etl.array(b).T
+    total = e.sum(axis, keepdims=True)
+    assert etl.explain(total).temporary_bytes >= a.nbytes
+    assert_same(e - total, a * b.T - (a * b.T).sum(axis, keepdims=True))
+    assert_same(e.cumsum(axis), (a * b.T).cumsum(axis))

@@ -276,8 +276,9 @@ def test_stacked_expressions_are_one_pass(kernels, rng):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float64"])
-def test_a_transposed_operand_may_run_backwards(dtype, small_thresholds):
-    a, b = sample((70, 3, 37), dtype), sample((37, 3, 70), dtype, 1)
+@pytest.mark.parametrize("shape", [(70, 3, 37), (70, 60, 5), (7, 90, 300)])
+def test_a_transposed_operand_may_run_backwards(shape, dtype, small_thresholds):
+    a, b = sample(shape, dtype), sample(shape[::-1], dtype, 1)
     x, y = etl.array(a), etl.array(b)
     y += etl.triu(x[..., ::-1].T * x[::-1, :, ::-1].T)
     assert_same(y, b + np.triu(a[..., ::-1].T * a[::-1, :, ::-1].T))

@@ -15,7 +15,7 @@ from etlpy.evaluator.regions import Read, Region, index_before_reshape, operand_
 from etlpy.evaluator.selection import Choice
 from etlpy.graph.affine import combine, flattened, substituted, variable, variables
 from etlpy.graph.layout import CPU
-from etlpy.graph.node import Node, walk
+from etlpy.graph.node import TENSOR, Node, walk
 from etlpy.graph.ordering import memory_order
 from etlpy.graph.structural import CONCATENATE, RESHAPE
 from etlpy.integers import ceil_divide
@@ -24,6 +24,8 @@ Use = tuple[Region, Read]
 
 # A row-wise pass may write rows this many times as long as those that it reduces.
 _ROW_GROWTH = 4
+# The caches can follow a tensor whose fastest axis is shorter, whichever way it is read.
+_LONG_AXIS = 64
 
 
 class Partition:
@@ -88,7 +90,8 @@ class Partition:
             if node.operation.nests or isinstance(node.operation, Call):
                 self.read_whole.update(map(beneath_views, node.operands))
                 continue
-            if not self._choices[node].candidate.fuses or self._would_serialise(node):
+            is_slow = self._would_serialise(node) or _reads_crosswise(node)
+            if is_slow or not self._choices[node].candidate.fuses:
                 self.read_whole.update(node.operands)
             if self._belongs_to_a_row(node, [(region, read)]):
                 region.rows = variables(read.at)
@@ -228,6 +231,17 @@ class Partition:
                 )
                 for owner, read in uses
             ]
+
+
+def _reads_crosswise(node: Node) -> bool:
+    """Whether it folds large tensors that lie in different orders. Only a map can tile those."""
+    operand = node.operands[0]
+    if node.operation.fold is None or operand.size < thresholds.CROSSWISE_ELEMENTS:
+        return False
+    tensors = [x for x in walk(operand) if x.operation is TENSOR and x.shape == operand.shape]
+    layouts = [each.layout for each in tensors if each.layout.is_dense]
+    fastest = {[a for a in each.axis_order if each.strides[a]][-1] for each in layouts}
+    return sum(operand.shape[axis] >= _LONG_AXIS for axis in fastest) > 1
 
 
 def _is_epilogue(region: Region, read: Read) -> bool:

@@ -93,7 +93,7 @@ def _picks_among_few_columns(layouts: Sequence[Layout], lanes: int) -> bool:
 def _tasks(
     walk: Walk, shape: Shape, segment: int, thread_count: int, nanoseconds: float
 ) -> Tiling[int]:
-    leading = (walk.strip_rows,) if isinstance(walk, Transposing) else (1,) * (len(shape) - 1)
+    leading = walk.granules(shape) if isinstance(walk, Transposing) else (1,) * (len(shape) - 1)
     if isinstance(walk, Flattening):
         # The last segment takes what is left over, so that it holds a whole block.
         shape = (*shape[:-1], shape[-1] // segment * segment or 1)

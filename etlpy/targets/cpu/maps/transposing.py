@@ -10,7 +10,7 @@ from etlpy.codegen.kernel import advanced
 from etlpy.codegen.loops import backwards
 from etlpy.codegen.panel import Panel
 from etlpy.codegen.value import Value, lesser
-from etlpy.graph.layout import Layout
+from etlpy.graph.layout import Layout, Shape
 from etlpy.targets.cpu import host
 from etlpy.targets.cpu.maps.walking import (
     MOST_STAGED,
@@ -55,16 +55,23 @@ class Transposing(Walk):
         with (
             code.loop(starts[-1], stops[-1], _STRIP_COLUMNS) as left,
             code.loop(starts[-2], stops[-2], side) as top,
+            code.loops(stops[:-2], starts[:-2]) as plane,
         ):
             right, bottom = lesser(left + _STRIP_COLUMNS, stops[-1]), lesser(top + side, stops[-2])
             strips = {}
             for number in self.staged:
                 strides = sizes.strides[number]
-                corner = advanced(operands[number], [*starts[:-2], top, left], strides)
+                corner = advanced(operands[number], [*plane, top, left], strides)
                 strip = strips[number] = Panel(code, line.stored(number), side, _STRIP_COLUMNS)
                 strip.fill(corner, strides[-1], bottom - top, right - left, side, self.prefetches)
             with code.loop(top, bottom) as row:
-                places = line.mapping.places(operands, sizes.strides, [*starts[:-2], row, left])
+                places = line.mapping.places(operands, sizes.strides, [*plane, row, left])
                 for number, strip in strips.items():
                     places[number] = places[number]._replace(base=strip.address(row - top, -left))
                 line.emit(places, right, sizes.alignment)
+
+    def granules(self, shape: Shape) -> Shape:
+        """A short side leaves cache lines part used, so neighbouring planes then share a task."""
+        if len(shape) > 2 and (side := min(shape[-2:])) < _MOST_STRIP_ROWS:
+            return _STRIP_COLUMNS // side, self.strip_rows
+        return (self.strip_rows,)
