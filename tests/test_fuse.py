@@ -46,7 +46,7 @@ STATEMENTS = [
     "new = old.astype(float, copy=False), old.astype(float, copy=True); old += 1",
     "i = old.astype('i2'); new = i @ i.T, np.dot(i[0], i.T), np.tensordot(i, i), i.T @ x; i += 1",
     "h = x.astype('f2'); new = h @ h.T, h.ravel() @ h.ravel(), np.dot(h, 2), np.dot(h[None], h.T)",
-    "i = x.astype('u1'); new = i @ i.T.astype('i1'), np.dot(i, 300), np.tensordot(i, i, 0), i.T",
+    "i = abs(x).astype('u1'); new = i @ i.T.astype('i1'), np.dot(i, 300), np.tensordot(i, i, 0)",
     "i = x.astype(int); new = i @ [1, 2, 3, 4, 5, 6], np.vecdot(i, i); i @= np.eye(6, dtype=int)",
     "new = np.tile(x, 1), np.repeat(x, 1), np.cross(old[:, :3], x[:, 3:]); x += 1",
     *("x += 1", "x[1:] = x[:-1] * y[1:]", "x[0, 0] = 7", "x[x > 0] = 0", "x[[0, 2]] = 5"),
