@@ -1,12 +1,12 @@
 """Time the peers against each other, each in a long-lived process of its own.
 
-Peers prepare a case at the same time. They are then timed one at a time, in rounds whose order
-alternates, while the others are stopped by a signal so that their idle threads cannot spin.
+Peers prepare all but huge cases at the same time. They are timed one at a time, in rounds whose
+order alternates, while the others are stopped by a signal so that their idle threads cannot spin.
 """
 
 import re
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from math import inf
@@ -99,17 +99,21 @@ class Race:
     def prepare(self, case: Case, outcomes: dict[str, Outcome]) -> list[str]:
         """Those peers that have bound the case and got it right."""
         processes, expected, ready = self.processes, None, []
-        futures = {
-            name: processes[name].submit(worker.prepare, name, self.device, case)
-            for name in outcomes
-        }
+
+        def start(name: str) -> Future:
+            return processes[name].submit(worker.prepare, name, self.device, case)
+
+        futures = (
+            {} if worker.strains_memory(self.device, case) else {n: start(n) for n in outcomes}
+        )
         if worker.has_referee(self.device, case):
             with self.surviving("oracle", verdict := Outcome()):
                 expected = processes["oracle"].call(worker.referee, self.device, case)
             if verdict.failure:
                 outcomes["oracle"] = verdict
-        for name, future in futures.items():
+        for name in [each for each in self.names if each in outcomes]:
             with self.surviving(name, outcomes[name]):
+                future = futures.get(name) or start(name)
                 shown, outcomes[name].temporary_bytes = processes[name].collect(future)
                 if expected is not None:
                     check_values(case, shown, expected, pairwise=name == "etlpy")

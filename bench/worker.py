@@ -95,6 +95,17 @@ def has_referee(device: str, case: Case) -> bool:
     return (device == "cuda" or case.is_generated) and case.group != "draw"
 
 
+def strains_memory(device: str, case: Case) -> bool:
+    """Whether all peers' oracles at once could fill it."""
+    return case.size > 16 * TRIMMED_ELEMENTS and not has_referee(device, case)
+
+
+def trim(device: str, case: Case) -> None:
+    """A GPU's host has memory to spare, and page faults would be most of a case's time there."""
+    if device == "cpu" and case.size > TRIMMED_ELEMENTS:
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def referee(device: str, case: Case) -> np.ndarray:
     """An excerpt of what `prepare` should get."""
     if case.is_generated:
@@ -113,10 +124,7 @@ def prepare(
     """
     global job
     job = None  # frees the last case's arrays
-    # Or the heaps of all peers together could fill memory. A GPU's host has plenty, and reusing
-    # it saves the page faults that would be most of a case's time.
-    if device == "cpu" and case.size > TRIMMED_ELEMENTS:
-        ctypes.CDLL(None).malloc_trim(0)
+    trim(device, case)
     if case.group in (*LIBRARY, "recorded") and name not in ("etlpy", "numpy"):
         raise Unsupported  # these are held to the direct call, not to other libraries
     peer, shown = load(name, device), None
@@ -135,6 +143,7 @@ def prepare(
             draws.check(case, result)
         else:
             check(case, result, calls=2, pairwise=name == "etlpy")
+            trim(device, case)
             wait_until_idle()
     return shown, peer.temporary_bytes(case, y, operands)
 

@@ -13,7 +13,7 @@ from etlpy.codegen.mapping import Mapping, widest_element
 from etlpy.codegen.value import Value
 from etlpy.codegen.work import Work
 from etlpy.graph.layout import Layout, Shape
-from etlpy.integers import ceil_divide
+from etlpy.integers import ceil_divide, ceil_power_of_two
 from etlpy.targets.cpu import host, threads
 from etlpy.targets.cpu.emitter import CpuEmitter
 from etlpy.targets.cpu.maps import flattening, repeating, transposing
@@ -43,6 +43,9 @@ def lower(work: Work, vectorised: bool) -> CpuRoutine:
     walk, layouts, period, segment, short_strides = _arrange(loops, len(work.outputs), lanes)
     shape, output = layouts[0].shape, layouts[0]
     accesses = [walk.access(number, layout) for number, layout in enumerate(layouts)]
+    if type(walk) is Walk and len(shape) > 1 and any(each.is_gathered for each in accesses):
+        # Even the idle lanes of a gather take time.
+        lanes = min(lanes, ceil_power_of_two(shape[-1]))
 
     alignment, streaming = 1, False
     if lanes > 1 and accesses[0].pattern is Pattern.CONTIGUOUS and 0 not in walk.staged:
