@@ -47,9 +47,9 @@ def generated_sections(run: Run, results: list[Result]) -> list[str]:
     for title, is_large in (("from 4k elements", True), ("below 4k elements", False)):
         lines = summary.ranking([r for r in results if (r.case.size >= 4096) == is_large])
         shown = list(lines)[: WORST_SHOWN if is_large else WORST_SHOWN // 5]
-        parts += [f"## The worst losses {title}", "\n".join(shown) or "None."]
-    rerun = f"`python -m bench generated --seed {run.seed} --device {run.device} --only N`"
-    return [*parts, f"{rerun} reruns case #N.", "## Geometric means", table(header, rows)]
+        parts += [f"## The lowest ratios {title}", "\n".join(shown) or "None."]
+    rerun = f"With the same options and seed {run.seed}, `--only N` reruns case #N."
+    return [*parts, rerun, "## Geometric means", table(header, rows)]
 
 
 def markdown(run: Run, names: list[str]) -> str:

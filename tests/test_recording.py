@@ -188,3 +188,19 @@ def test_reading_a_value_inside_the_block_raises(read):
     read(x)
     with pytest.raises(RuntimeError, match="after its block"):
         step()
+
+
+def test_no_write_to_a_row_at_a_counter_is_lost(device):
+    log, k = etl.zeros((3, 2), device=device), etl.array(0, device=device)
+    with etl.record() as step:
+        for row in log[k], log[k, :][::-1]:
+            with pytest.raises(TypeError, match=r"Write t\[k, ...\]"):
+                row[1:] = 3
+        row = log[k]
+        row += 1
+        log[k] *= 2
+        first, second = log[k]
+        log[k, 0] = first + second
+        k += 1
+    step()
+    assert log.tolist() == [[4, 2], [4, 2], [0, 0]]

@@ -279,3 +279,15 @@ def test_operands_in_different_orders_are_tiled_before_they_are_folded(axis, sma
     assert etl.explain(total).temporary_bytes >= a.nbytes
     assert_same(e - total, a * b.T - (a * b.T).sum(axis, keepdims=True))
     assert_same(e.cumsum(axis), (a * b.T).cumsum(axis))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("shape", [(200, 701), (300_000, 2), (400_000,)])
+def test_the_parts_of_a_long_sum_of_halves_are_not_rounded(shape, dtype, device):
+    a = np.zeros(shape, dtype)
+    a[:2], a[2], a[-2:], a[-3] = 2**15, 1, -(2**15), 4096
+    total = etl.array(a, device=device).sum(0, keepdims=True)
+    # The sum itself is rounded, from 4097.
+    assert_same(total + np.float32(0), np.full(total.shape, 4096, "float32"))
+    a[-3] = 0
+    assert_same(etl.array(a, device=device).sum(0), np.ones(shape[1:], dtype))

@@ -27,12 +27,12 @@ def fates(results: list[Result], name: str) -> list[str]:
 
 def mean_of(results: list[Result]) -> str:
     ratios = [result.speedup() for result in results]
-    return f"{geometric_mean(ratios):.2f}x of {len(ratios)}" if ratios else "-"
+    return f"{geometric_mean(ratios):.2f}x of {len(ratios)} cases" if ratios else "-"
 
 
 def means(results: list[Result]) -> Iterator[list[str]]:
     """A header, and a row for each value of each trait. Only sizes count cases below 4k."""
-    yield ["Trait", "Value", "Several calls", "One call", "Worst", "Below 0.95x"]
+    yield ["Trait", "Value", "Several calls", "Lone calls", "Worst", "Below 0.95x"]
     for trait, value_of in TRAITS.items():
         classes = defaultdict(list)
         for result in results:
@@ -47,9 +47,8 @@ def means(results: list[Result]) -> Iterator[list[str]]:
 
 
 def ranking(results: list[Result]) -> Iterator[str]:
-    """A line for each case that a rival wins, the worst first."""
-    losses = (result for result in results if (result.speedup() or 1) < 1)
-    for result in sorted(losses, key=Result.speedup):
+    """A line for each case that has a rival, the worst first."""
+    for result in sorted(filter(Result.speedup, results), key=Result.speedup):
         own, other = (result.seconds[name] * 1e6 for name in ("etlpy", result.rival))
         times = f"{own:,.1f} µs, {result.rival} {other:,.1f}"
         yield f"- {result.speedup():.2f}x ({times}): `{result.case.name}`"

@@ -112,6 +112,10 @@ def update(target: Expr, result: Expr, symbol: str) -> Expr:
         _check_cast(f"{symbol}=", new.dtype, old.dtype)
     if in_memory:
         target[...] = result
+    elif hasattr(target, "source"):
+        array, key = target.source
+        array[key] = result
+        target.become(array[key])
     else:
         target.become(result if new.dtype == old.dtype else result.astype(old.dtype))
     return target

@@ -37,13 +37,15 @@ STALE = -1
 class Expr(Methods):
     """A lazy array. Its value is the one that NumPy would have given where it was written."""
 
-    __slots__ = ("parts", "overwritten", "base", "views", "__weakref__")
+    __slots__ = ("parts", "overwritten", "base", "views", "source", "__weakref__")
 
     # Building a node is most of the time for small arrays: hence one slot, and no __init__.
     parts: tuple[Node, tuple[Leaf, ...], int, int]
     """The root, the leaves, the union of their masks, and the time."""
     overwritten: Leaf
     """What made it stale."""
+    source: tuple[Expr, Any]
+    """An array and a key that would give a view, were it not that a recording varies the key."""
     base: tuple[Expr, Callable[[Expr], Expr]]
     """If it is a view of an expression: that, and how to take the same view of a tensor."""
     views: list[ref[Expr]]

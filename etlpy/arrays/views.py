@@ -104,6 +104,8 @@ def writable(expression: Expr) -> Tensor:
     if not isinstance(expression, Tensor):
         if isinstance(expression, Compressed):
             raise TypeError("A sparse matrix has no memory to work in. Assign with s[...] = e.")
+        if hasattr(expression, "source"):
+            raise TypeError("In record(), t[k] has no memory of its own. Write t[k, ...] = e.")
         if expression.time == LIVE or not expression.shape:
             raise TypeError("A formula or a scalar has no memory to write to. Call eval() first.")
         _materialise(expression, expression)

@@ -39,7 +39,9 @@ def _in_chunks(node: Node, choice: Choice, choices: dict[Node, Choice]) -> Node:
     while node.is_reduction and (chunk := chunk_of(node, choice.candidate.impl.device)):
         partials = [_partial(node, part, *chunk) for part in range(len(node.operands))]
         choices.update(dict.fromkeys(partials, choice))
-        node = node.with_operands(partials, None)
+        # They are folded as they are: rounded to a 16-bit float, one could overflow.
+        signature = (*(each.dtype for each in partials), node.dtype)
+        node = make(node.operation, tuple(partials), node.parameters, signature)
     choices[node] = choice
     return node
 

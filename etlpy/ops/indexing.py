@@ -69,11 +69,11 @@ def _get_item(source: Expr, key: Any) -> Expr:
         except (LookupError, TypeError):
             pass
     if isinstance(key, Expr) and array_of(key, "iu") is not None:
-        return Picked(source[:], {0: key}, 0).read()
+        return _read(Picked(source[:], {0: key}, 0), source, key)
     parts = basic(key)
     if parts is None:
         picked = Picked.of(source, parts_of(key))
-        return picked.read() if picked else _masked(_in_memory(source), parts_of(key))
+        return _read(picked, source, key) if picked else _masked(_in_memory(source), parts_of(key))
     view = (
         tensor_view(source, select, parts)
         if type(source) is Tensor
@@ -85,6 +85,13 @@ def _get_item(source: Expr, key: Any) -> Expr:
     if isinstance(view, Tensor) and view.cpu_valid and recorded.get() is None:
         return scalar(view.peek(), Element)
     return at_once(view, Element)
+
+
+def _read(picked: Picked, source: Expr, key: Any) -> Expr:
+    result = picked.read()
+    if recorded.get() is not None and result.shape and not any(map(np.ndim, parts_of(key))):
+        result.source = source, key
+    return result
 
 
 def _masked(tensor: Tensor, key: tuple[Any, ...]) -> Tensor:
@@ -99,7 +106,7 @@ def _masked(tensor: Tensor, key: tuple[Any, ...]) -> Tensor:
 def _iterate(source: Expr) -> Iterator[Expr]:
     length = len(source)
     is_formula = source.time == LIVE and not isinstance(source, Tensor)
-    tensor = source.eval() if is_formula else writable(source)
+    tensor = source.eval() if is_formula or hasattr(source, "source") else writable(source)
     return (tensor[position] for position in range(length))
 
 
