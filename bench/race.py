@@ -103,15 +103,14 @@ class Race:
         def start(name: str) -> Future:
             return processes[name].submit(worker.prepare, name, self.device, case)
 
-        futures = (
-            {} if worker.strains_memory(self.device, case) else {n: start(n) for n in outcomes}
-        )
+        names = list(outcomes)  # which the oracle joins if it fails
+        futures = {} if worker.strains_memory(self.device, case) else {n: start(n) for n in names}
         if worker.has_referee(self.device, case):
             with self.surviving("oracle", verdict := Outcome()):
                 expected = processes["oracle"].call(worker.referee, self.device, case)
             if verdict.failure:
                 outcomes["oracle"] = verdict
-        for name in [each for each in self.names if each in outcomes]:
+        for name in names:
             with self.surviving(name, outcomes[name]):
                 future = futures.get(name) or start(name)
                 shown, outcomes[name].temporary_bytes = processes[name].collect(future)

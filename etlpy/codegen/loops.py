@@ -42,12 +42,14 @@ def side_by_side(*parts: Layout) -> Layout:
 
 def backwards(layouts: Sequence[Layout], axes: Collection[int]) -> Sequence[Layout]:
     """With the loops over these axes running the other way."""
+    if not axes:
+        return layouts
     loops = dict(enumerate(layouts[0].shape))
     index = tuple(
         combine([(variable(axis), -1)], extent - 1) if axis in axes else variable(axis)
         for axis, extent in loops.items()
     )
-    return [layout.seen_through(index, loops) for layout in layouts] if axes else layouts
+    return [layout.seen_through(index, loops) for layout in layouts]
 
 
 def in_memory_order(work: Work) -> list[Layout]:

@@ -112,11 +112,10 @@ class Partition:
         is_sequential = node.is_scan or fold.is_ordered_for(node.dtype)
         is_sequential &= self._choices[node].candidate.impl.device == CPU
         axes = node.keywords.get("axes") or (node.keywords.get("axis"),)
-        fastest = [axis for axis in memory_order(operand) if operand.shape[axis] > 1][-1:]
         return (
             is_sequential
             and operand.size >= thresholds.STORED_ELEMENTS
-            and set(fastest) <= set(axes)
+            and _fastest_axis(operand) <= set(axes)
         )
 
     def _store(self, node: Node) -> Use:
@@ -233,14 +232,18 @@ class Partition:
             ]
 
 
+def _fastest_axis(node: Node) -> set[int]:
+    """The one that runs through memory, unless it has a single element."""
+    return set([axis for axis in memory_order(node) if node.shape[axis] > 1][-1:])
+
+
 def _reads_crosswise(node: Node) -> bool:
     """Whether it folds large tensors that lie in different orders. Only a map can tile those."""
     operand = node.operands[0]
     if node.operation.fold is None or operand.size < thresholds.CROSSWISE_ELEMENTS:
         return False
     tensors = [x for x in walk(operand) if x.operation is TENSOR and x.shape == operand.shape]
-    layouts = [each.layout for each in tensors if each.layout.is_dense]
-    fastest = {[a for a in each.axis_order if each.strides[a]][-1] for each in layouts}
+    fastest = {axis for each in tensors if each.layout.is_dense for axis in _fastest_axis(each)}
     return sum(operand.shape[axis] >= _LONG_AXIS for axis in fastest) > 1
 
 

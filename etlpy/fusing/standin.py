@@ -78,11 +78,11 @@ class StandIn(Handle, NDArrayOperatorsMixin):
     __slots__ = ()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        out, result = options.get("out", ()), None
+        out = options.get("out", ())
         if method == "__call__" and len(options) == len(out):
             result = deferring.of_any_ufunc(self.ledger, ufunc, inputs, out)
-        if result is not None:
-            return result
+            if result is not None:
+                return result
         function, written = getattr(ufunc, method), [*out, *inputs[: method == "at"]]
         return in_numpy(self.ledger, ufunc.__name__, function, inputs, options, written)
 
