@@ -11,6 +11,10 @@ WAITING_VALUES, AWAITED_ARRAYS = 24, 8
 # Python's time for a call on a stand-in, and for a kernel. A function that does not repay them is
 # left to NumPy next time.
 FUSED_CALL_NANOSECONDS, FUSED_KERNEL_NANOSECONDS = 4500, 15000
+# The longest inner axis of a product of floats that `fuse` takes from BLAS.
+FUSED_DEPTH = 16
+# The fewest elements of a transposed array that it copies for NumPy.
+TRANSPOSED_ELEMENTS = 1 << 18
 # The fewest elements worth fusing in pandas and xarray, whose labels take longer to handle.
 LABELLED_ELEMENTS = 1 << 17
 # The most items of one container, and objects in all, among which it looks for arrays.
@@ -36,7 +40,7 @@ WRITE_LOG_REGIONS = 256
 STORED_COST = 8
 STORED_ELEMENTS = 8192
 # So is the operand of a reduction, from this size, if its tensors lie in different orders.
-CROSSWISE_ELEMENTS = 1 << 20
+CPU_CROSSWISE_ELEMENTS, GPU_CROSSWISE_ELEMENTS = 1 << 16, 1 << 23
 # Any subexpression is stored if it is read at more indices than this, to bound the size of code.
 FUSED_READS = 32
 # The most boxes that concatenations may cut one pass into.
@@ -79,6 +83,8 @@ CUBLAS_PRODUCT_SIZE = 33**3
 TENSOR_CORE_PRODUCT_SIZE = 20**3
 # cuBLAS also wins where the inner axis is this many times as long as a row of the result.
 TILE_DEPTH_PER_COLUMN = 16
+# At any size its tiles stay nearly empty if the right factor, or the left, has no longer side.
+THIN_RIGHT_SIDE, THIN_LEFT_SIDE = 16, 8
 
 # Without it, a product on the GPU this deep and with so few results is a reduction.
 SUMMED_DEPTH, SUMMED_PRODUCTS = 128, 1 << 14

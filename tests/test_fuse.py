@@ -25,6 +25,7 @@ Pair = namedtuple("Pair", "first second")
 @pytest.fixture(autouse=True)
 def small_arrays_fuse(monkeypatch):
     monkeypatch.setattr(thresholds, "FUSED_ELEMENTS", 12)
+    monkeypatch.setattr(thresholds, "TRANSPOSED_ELEMENTS", 12)
     monkeypatch.setattr(thresholds, "FUSED_CALL_NANOSECONDS", -1e9)
 
 
@@ -48,6 +49,10 @@ STATEMENTS = [
     "h = x.astype('f2'); new = h @ h.T, h.ravel() @ h.ravel(), np.dot(h, 2), np.dot(h[None], h.T)",
     "i = abs(x).astype('u1'); new = i @ i.T.astype('i1'), np.dot(i, 300), np.tensordot(i, i, 0)",
     "i = x.astype(int); new = i @ [1, 2, 3, 4, 5, 6], np.vecdot(i, i); i @= np.eye(6, dtype=int)",
+    "new = old @ y.T, x.dot(old[0]), y[0] @ x.T.astype('c8'), np.dot(np.array(2.0), old); x += 1",
+    "s = old.reshape(2, 2, 6); new = np.dot(s, y.T), s @ s.mT, np.dot(x, s.mT), s @ ([1.5] * 6)",
+    "new = (x > 0) @ y.T, x.astype('>f8') @ y.T, np.dot(x, y.T, np.empty((4, 4))), x.dot(2)",
+    "new = old.T.copy(), x.T[::-1].copy(), x.T.copy('K'), x[:, ::2].copy(); new[1][0] = x[0] = 9",
     "new = np.tile(x, 1), np.repeat(x, 1), np.cross(old[:, :3], x[:, 3:]); x += 1",
     *("x += 1", "x[1:] = x[:-1] * y[1:]", "x[0, 0] = 7", "x[x > 0] = 0", "x[[0, 2]] = 5"),
     *(
@@ -282,12 +287,29 @@ def test_pandas_keeps_no_stand_in():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex128", "int16"])
-def test_transforms_on_threads_are_numpys(dtype, small_thresholds, rng):
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 1, 0), (1, 0, 2)])
+def test_transforms_on_threads_and_copies_are_numpys(dtype, axes, small_thresholds, rng):
     def spectra(a):
-        return np.fft.fft(a, axis=0), np.fft.ifft2(a, norm="ortho"), np.fft.rfft(a.real, n=7)
+        along = np.fft.fft(a, axis=0), np.fft.ifft(a[:, ::-2]), np.fft.rfft(a.real, n=7)
+        return *along, np.fft.ifft2(a, norm="ortho"), np.fft.rfft2(a.real), a.copy()
 
-    x = rng.integers(-9, 9, (6, 10)).astype(dtype)
-    check(etl.fuse(spectra)(x), spectra(x))
+    x = rng.integers(-9, 9, (6, 5, 10)).astype(dtype).transpose(axes)
+    own, plain = etl.fuse(spectra)(x), spectra(x)
+    check(own, plain)
+    assert [each.strides for each in own] == [each.strides for each in plain]
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "line"),
+    [
+        (np.matmul, [(50, 3), (3, 3)], "fused: t0 @ t1"),
+        (np.matmul, [(50, 17), (17, 3)], "in NumPy: matmul"),
+        (np.dot, [(2, 25, 17), (17, 3)], "fused: t0 @ t1"),
+        (lambda a: a.T.copy(), [(50, 3)], "at once: copy"),
+    ],
+)
+def test_what_is_taken_from_numpy(function, shapes, line):
+    assert etl.fuse(function).explain(*map(np.ones, shapes)) == line
 
 
 def test_masks_of_leading_axes_and_of_the_wrong_shape():

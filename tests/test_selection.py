@@ -54,6 +54,11 @@ def test_the_default_product_depends_on_size_and_dtype(size, dtype, impl, reason
     assert re.search(reason, step.reason)
 
 
+def test_products_with_a_small_factor_stay_off_cublas(real_gpu):
+    points, rotation = etl.ones((100_000, 3), device="cuda"), etl.eye(3, device="cuda")
+    assert impls_of(points @ rotation) == impls_of(rotation @ points.T) == ["cuda"]
+
+
 def test_large_products_on_the_gpu_go_to_cublas(real_gpu):
     assert [impls_of(square_product(n, device="cuda")) for n in (8, 256)] == [["cuda"], ["cublas"]]
 

@@ -75,7 +75,11 @@ def _small_product(node: Node, limit: int) -> str | None:
 
 
 def _cublas_is_slower(node: Node) -> str | None:
-    (*_, columns), (depth,), *_ = node.nests[0]
+    (*_, rows, columns), (depth,), *_ = node.nests[0]
+    if max(depth, columns) <= thresholds.THIN_RIGHT_SIDE:
+        return f"a right factor of {depth} x {columns} is small"
+    if max(rows, depth) <= thresholds.THIN_LEFT_SIDE:
+        return f"a left factor of {rows} x {depth} is small"
     # A tile has nothing to fill its lanes with, or to share out, in a few long dot products.
     if depth > thresholds.TILE_DEPTH_PER_COLUMN * columns:
         return None

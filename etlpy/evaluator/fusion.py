@@ -90,8 +90,9 @@ class Partition:
             if node.operation.nests or isinstance(node.operation, Call):
                 self.read_whole.update(map(beneath_views, node.operands))
                 continue
-            is_slow = self._would_serialise(node) or _reads_crosswise(node)
-            if is_slow or not self._choices[node].candidate.fuses:
+            candidate = self._choices[node].candidate
+            is_slow = self._would_serialise(node) or _reads_crosswise(node, candidate.impl.device)
+            if is_slow or not candidate.fuses:
                 self.read_whole.update(node.operands)
             if self._belongs_to_a_row(node, [(region, read)]):
                 region.rows = variables(read.at)
@@ -237,10 +238,13 @@ def _fastest_axis(node: Node) -> set[int]:
     return set([axis for axis in memory_order(node) if node.shape[axis] > 1][-1:])
 
 
-def _reads_crosswise(node: Node) -> bool:
+def _reads_crosswise(node: Node, device: str) -> bool:
     """Whether it folds large tensors that lie in different orders. Only a map can tile those."""
     operand = node.operands[0]
-    if node.operation.fold is None or operand.size < thresholds.CROSSWISE_ELEMENTS:
+    least = (
+        thresholds.CPU_CROSSWISE_ELEMENTS if device == CPU else thresholds.GPU_CROSSWISE_ELEMENTS
+    )
+    if node.operation.fold is None or operand.size < least:
         return False
     tensors = [x for x in walk(operand) if x.operation is TENSOR and x.shape == operand.shape]
     fastest = {axis for each in tensors if each.layout.is_dense for axis in _fastest_axis(each)}

@@ -13,9 +13,10 @@ from etlpy import thresholds
 from etlpy.arrays.expression import Expr, at_once
 from etlpy.fusing.ledger import Handle, Ledger
 from etlpy.fusing.nested import SETTINGS, is_flat_call, is_integers, leaves_of, mapped
-from etlpy.fusing.routing import Function, Route, lazy_form, route_of
+from etlpy.fusing.routing import Function, Route, goes_by_elements, lazy_form, route_of
 from etlpy.fusing.thunks import Thunk
 from etlpy.fusing.watching import errors_are_watched
+from etlpy.fusing.worth import BLAS_CALL_NANOSECONDS
 from etlpy.graph.layout import Shape
 from etlpy.memory.leaves import Total
 
@@ -67,16 +68,17 @@ def function_call(ledger: Ledger, route: Route, arguments: Any, options: Any) ->
         call, leaves = _flat(call, len(arguments), *options), [*arguments, *options.values()]
     else:
         leaves = arguments
-    size = 0
-    for each in leaves:
-        if isinstance(each, _ARRAYS):
-            form = each.thunk.form if isinstance(each, Handle) else each
-            if not takes(form.dtype):
-                return None
-            size = (size or 1) * form.size if function is np.outer else max(size, form.size)
+    arrays = [each for each in leaves if isinstance(each, _ARRAYS)]
+    forms = [each.thunk.form if isinstance(each, Handle) else each for each in arrays]
+    if not takes(forms):
+        return None
+    sizes = [each.size for each in forms]
+    size = prod(sizes) if function is np.outer else max(sizes, default=0)
     operands, can_wait = _adopted(ledger, leaves, size)
     if not (thunk := _thunk(ledger, call, operands)):
         return None
+    if goes_by_elements(function, forms):
+        ledger.saved_nanoseconds += BLAS_CALL_NANOSECONDS * thunk.form.size
     thunk.is_reduction = is_reduction
     is_due = not can_wait or (is_reduction and not options.get("keepdims"))
     if is_due and not thunk.form.shape:

@@ -13,9 +13,17 @@ from etlpy.fusing.routing import READ_ONLY, Function
 
 
 def in_numpy(
-    ledger: Ledger, name: str, function: Function, arguments: Any, options: Any, written: Any = None
+    ledger: Ledger,
+    name: str | None,
+    function: Function,
+    arguments: Any,
+    options: Any,
+    written: Any = None,
 ) -> Any:
-    """Unless `written` says otherwise, it may write to any array that it is given."""
+    """Unless `written` says otherwise, it may write to any array that it is given.
+
+    A function that is not NumPy's own has no `name`.
+    """
     ledger.calls += 1
     is_flat = is_flat_call(arguments, options)
     everything = [*arguments, *options.values()] if is_flat else [*leaves_of((arguments, options))]
@@ -31,7 +39,7 @@ def in_numpy(
     for each in given:
         array = each.stored()
         originals[id(array)], largest = each, max(largest, array.size)
-    if largest >= thresholds.FUSED_ELEMENTS and name not in READ_ONLY:
+    if largest >= thresholds.FUSED_ELEMENTS and name and name not in READ_ONLY:
         ledger.note("in NumPy", name)
     results = function(*plain(arguments), **(options and plain(options)))
     theirs = [each for each in everything if type(each) is np.ndarray]

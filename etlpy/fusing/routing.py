@@ -1,16 +1,20 @@
 """Which of NumPy's functions a fused call puts off, computes at once, or leaves to NumPy."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from etlpy import thresholds
 from etlpy.arrays.dispatch import LAZY_FUNCTIONS, LAZY_UFUNCS
+from etlpy.arrays.tensor import Tensor
 from etlpy.evaluator.context import current_settings
-from etlpy.graph.dtypes import FLOAT16, DType, arithmetic
+from etlpy.graph.dtypes import FLOAT16, arithmetic
+from etlpy.memory import sharing
+from etlpy.memory.addresses import Array
 from etlpy.ops import erf, nonzero, sigmoid
 from etlpy.targets.cpu.libraries import fourier
 
@@ -51,7 +55,7 @@ _TRANSFORMS = frozenset(
 # Methods that take what the function of the same name does.
 METHODS = (
     *("sum", "prod", "mean", "var", "std", "any", "all", "min", "max", "argmin", "argmax"),
-    *("cumsum", "cumprod", "round", "nonzero"),
+    *("cumsum", "cumprod", "round", "nonzero", "dot"),
 )
 
 OPERATORS: dict[str, np.ufunc] = {
@@ -76,8 +80,8 @@ class Route(NamedTuple):
     function: Function
     lazy: Function
     is_reduction: bool
-    takes: Callable[[DType], bool]
-    """Whether it suits an operand of this dtype."""
+    takes: Callable[[Sequence[Any]], bool]
+    """Whether it suits operands of these shapes and dtypes."""
 
 
 def lazy_form(function: Any) -> Any:
@@ -94,6 +98,8 @@ def quicker_twin(function: Function, arguments: Any, options: Any) -> Function |
         return None
     if function in (np.nonzero, np.where) and not options:
         return _nonzero if arguments[0].size >= thresholds.NONZERO_ELEMENTS else None
+    if function is np.ndarray.copy and not options:
+        return _row_major_copy if _is_worth_turning(*arguments) else None
     is_transform = function in _TRANSFORMS and options.keys() <= {"n", "axis", "norm"}
     return _threaded_transform(function, *arguments) if is_transform else None
 
@@ -102,15 +108,38 @@ def _nonzero(x: Any) -> tuple[Any, ...]:
     return tuple(indices.numpy() for indices in nonzero(x))
 
 
+def _row_major_copy(x: Array) -> Array:
+    """A kernel transposes in tiles, which NumPy does not. Nothing else can reach its result."""
+    result = np.empty(x.shape, x.dtype)
+    Tensor(sharing.wrap_unlisted(result))[...] = Tensor(sharing.wrap_unlisted(x))
+    return result
+
+
+def _is_worth_turning(x: Any) -> bool:
+    is_large = x.size >= thresholds.TRANSPOSED_ELEMENTS
+    return is_large and x.dtype.isnative and 0 < min(steps := _steps(x)) < steps[-1]
+
+
+def _steps(x: Any) -> list[int]:
+    return [abs(step) for step, extent in zip(x.strides, x.shape, strict=True) if extent > 1]
+
+
 def _threaded_transform(function: Function, x: Any) -> Function | None:
     """SciPy's, if the call has work for its threads."""
     workers = fourier.workers_for(x.shape, 1, False if current_settings().serial else None)
     scipy = fourier.installed("scipy.fft")
-    # SciPy's result is always row-major, and it takes half precision as single.
-    is_plain = x.dtype.char in "fdFD" and x.flags.c_contiguous
-    if scipy is None or workers == 1 or not is_plain:
+    # SciPy takes half precision as single.
+    if scipy is None or workers == 1 or x.dtype.char not in "fdFD":
         return None
-    return partial(getattr(scipy, function.__name__), workers=workers)
+    threaded, steps = partial(getattr(scipy, function.__name__), workers=workers), _steps(x)
+    # Its result is always row-major, whereas NumPy's follows the operand.
+    if steps == sorted(steps, reverse=True):
+        return threaded
+    if steps != sorted(steps):
+        return None
+    if function.__name__.endswith("2"):
+        return lambda x, **options: threaded(x.T, axes=(1, 0), **options).T
+    return lambda x, axis=-1, **options: threaded(x.T, axis=~axis, **options).T
 
 
 @lru_cache(thresholds.CACHE_ENTRIES)
@@ -123,16 +152,33 @@ def route_of(function: Function, count: int, *options: str) -> Route | None:
         return None
     # That form of a reduction leaves even a scalar to be computed later.
     lazy = getattr(own := lazy_form(function), "lazily", own)
-    return Route(function, lazy, function in _REDUCTIONS, partial(_takes, function))
+    takes = partial(_beats_blas if function in _PRODUCTS else _takes, function)
+    return Route(function, lazy, function in _REDUCTIONS, takes)
 
 
-@lru_cache(thresholds.CACHE_ENTRIES)
-def _takes(function: Function, dtype: DType) -> bool:
-    # Unlike its ufuncs, many of NumPy's functions keep the byte order.
-    if not dtype.isnative:
+def goes_by_elements(function: Function, operands: Sequence[Any]) -> bool:
+    """Whether NumPy calls BLAS once for each element of this product."""
+    return function is np.dot and any(len(each.shape) > 2 for each in operands)
+
+
+def _takes(function: Function, operands: Sequence[Any]) -> bool:
+    # Unlike its ufuncs, many of NumPy's functions keep the byte order. And it rounds some running
+    # totals of 16-bit floats at every step, which etlpy does not.
+    return all(
+        each.dtype.isnative
+        and (function not in _ACCUMULATING or each.dtype == arithmetic(each.dtype))
+        for each in operands
+    )
+
+
+def _beats_blas(function: Function, operands: Sequence[Any]) -> bool:
+    """Elsewhere it is as fast, with nothing to compile."""
+    dtypes = [each.dtype for each in operands]
+    if not all(each.isnative and each.kind in "iufc" for each in dtypes):
         return False
-    # For the rest BLAS is as fast, with nothing to compile.
-    if function in _PRODUCTS:
-        return dtype.kind in "iu" or dtype == FLOAT16
-    # NumPy rounds some running totals of 16-bit floats at every step, which etlpy does not.
-    return function not in _ACCUMULATING or dtype == arithmetic(dtype)
+    if all(each.kind in "iu" or each == FLOAT16 for each in dtypes):
+        return True
+    if function is np.tensordot or len(operands) != 2:
+        return False
+    depth = prod(operands[0].shape[-1:])
+    return depth <= thresholds.FUSED_DEPTH or goes_by_elements(function, operands)

@@ -96,7 +96,8 @@ class StandIn(Handle, NDArrayOperatorsMixin):
                 return result
         elif twin := routing.quicker_twin(function, arguments, options):
             self.ledger.saved_nanoseconds += TWIN_NANOSECONDS * arguments[0].size
-            return in_numpy(self.ledger, function.__name__, twin, arguments, options, ())
+            self.ledger.note("at once", function.__name__)
+            return in_numpy(self.ledger, None, twin, arguments, options, ())
         return in_numpy(self.ledger, function.__name__, function, arguments, options, written)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -148,7 +149,8 @@ class StandIn(Handle, NDArrayOperatorsMixin):
         array = self.thunk.array
         if order == "C" and array is not None and array.flags.c_contiguous:
             return np.astype(self, array.dtype)  # type: ignore[call-overload]
-        return _attribute("copy")(self, order)
+        options = {} if order == "C" else {"order": order}
+        return self.__array_function__(np.ndarray.copy, (), (self,), options)
 
     def __buffer__(self, flags: int) -> memoryview:
         """Python uses it from 3.12 on."""

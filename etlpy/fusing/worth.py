@@ -13,6 +13,7 @@ from etlpy.graph.dtypes import FLOAT64, arithmetic
 from etlpy.graph.node import TENSOR, Node, walk
 from etlpy.graph.ordering import memory_order
 from etlpy.graph.structural import CONCATENATE, RESHAPE, VIEW
+from etlpy.targets.cpu.libraries import blas
 
 # Within the nearer caches, and beyond them.
 _BYTES_A_NANOSECOND, _CACHED_BYTES = (100, 40), 4 << 20
@@ -21,6 +22,8 @@ _BYTES_A_NANOSECOND, _CACHED_BYTES = (100, 40), 4 << 20
 _CALL, _INNER_LOOP = 600, 10
 # What a quicker twin of a function of NumPy saves on each element.
 TWIN_NANOSECONDS = 1
+# What NumPy spends on each matrix of a stack that it passes to BLAS.
+BLAS_CALL_NANOSECONDS = 20
 # For each byte and each unit of an operation's cost, in vectors.
 _VECTOR = 0.003
 # For each element that NumPy takes by itself: in a plain loop, converted from a 16-bit float in
@@ -93,6 +96,8 @@ def _computing(node: Node) -> float:
 
 
 def _in_numpy(node: Node) -> float:
+    if node.operation.symbol == "@" and node.dtype in blas.DTYPES:
+        return _CALL + prod(node.nests[0].outer[:-2]) * BLAS_CALL_NANOSECONDS + node.size * _PLAIN
     arrays = [node, *(each for each in node.operands if each.shape)]
     widest = max(arrays, key=lambda each: each.size)
     in_vectors = _moving(arrays) + _computing(node)

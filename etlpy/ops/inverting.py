@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from etlpy.arrays.assignment import eval as evaluate
-from etlpy.arrays.building import build, converted, ramp
+from etlpy.arrays.building import build, ramp
 from etlpy.arrays.expression import Expr
 from etlpy.arrays.tensor import Tensor
 from etlpy.codegen.calls import Call, Function
 from etlpy.errors import ShapeError
 from etlpy.graph.affine import Affine
-from etlpy.graph.dtypes import INT32, INT64
+from etlpy.graph.dtypes import INT32, INT64, DType
 from etlpy.graph.layout import CPU, Shape
 from etlpy.memory import sharing
 from etlpy.memory.addresses import Array
@@ -36,7 +36,7 @@ def _invert(result: Array, indices: Array) -> None:
 # For each number below `count`, the last place in a vector that holds it, or else -1.
 _INVERT = Call(
     "invert_indices",
-    lambda *_, count: (INT64, INT64),
+    lambda indices, count: (indices, INT64),
     lambda _, count: (count,),
     operand_index=lambda indices, count: ((Affine(),),),
     family="scatter",
@@ -46,16 +46,17 @@ _INVERT = Call(
 
 def _inverted(indices: Expr, count: int) -> Expr:
     flat = indices if indices.ndim == 1 else indices.reshape(-1)
-    return build(_INVERT, (converted(flat, INT64),), (("count", count),))
+    return build(_INVERT, (flat,), (("count", count),))
 
 
 def indices_of(mask: Expr) -> tuple[Tensor, ...]:
     """For each axis, where the mask is true. It waits for the count, which is their shape."""
-    flat = _positions(mask.copy().reshape(-1))
+    # Narrow integers take half the traffic, and divide several times as quickly.
+    narrow = INT32 if mask.size < 2**31 else INT64
+    flat = _positions(mask.copy().reshape(-1), narrow)
     if mask.ndim == 1:
         return (flat,)
-    # Narrow integers divide several times as quickly.
-    positions, indices = flat.astype(INT32 if mask.size < 2**31 else INT64), []
+    positions, indices = flat.astype(narrow), []
     for extent in mask.shape[:0:-1]:
         rest = positions // (extent or 1)
         indices.append(positions - rest * extent)
@@ -63,10 +64,10 @@ def indices_of(mask: Expr) -> tuple[Tensor, ...]:
     return evaluate(*(each.astype(INT64) for each in (positions, *reversed(indices))))
 
 
-def _positions(is_chosen: Expr) -> Tensor:
+def _positions(is_chosen: Expr, counter: DType) -> Tensor:
     if is_chosen.device == CPU:
         return Tensor(sharing.adopt(np.flatnonzero(is_chosen.peek())))
-    counts = is_chosen.cumsum().eval()
+    counts = is_chosen.cumsum(dtype=counter).eval()
     count = counts[-1:].item() if is_chosen.size else 0
     return _inverted(where(is_chosen, counts - 1, -1), count).eval()
 

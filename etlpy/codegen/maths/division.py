@@ -37,6 +37,8 @@ def remainder(x: Value, y: Value) -> Value:
 def fmod(x: Value, y: Value) -> Value:
     """The remainder with the sign of `x`, which is exact."""
     x, y = matched(x, y)
+    if (own := x.code.special("remainder", x, y)) is not None:
+        return own
     if x.dtype.kind != "f":
         return where(y == 0, 0, x - _integer_quotient(x, y, "trunc") * y)
     code, reach = x.code, 2.0 ** Format.of(x).fraction_bits

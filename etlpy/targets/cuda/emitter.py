@@ -12,7 +12,7 @@ from llvmlite import ir
 from etlpy.codegen.emitter import Emitter, Variable
 from etlpy.codegen.kernel import Template
 from etlpy.codegen.maths.floats import Format, fma
-from etlpy.codegen.value import Operand, Value, intrinsic, llvm_type, vector, where
+from etlpy.codegen.value import Operand, Value, greater, intrinsic, llvm_type, vector, where
 from etlpy.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType
 from etlpy.graph.layout import FULL_ALIGNMENT
 
@@ -131,8 +131,13 @@ class CudaEmitter(Emitter):
         )
 
     def special(self, name: str, *operands: Value) -> Value | None:
-        own = {"exp": _exp, "reciprocal": self.rough_reciprocal}.get(name)
-        return own(*operands) if own and operands[0].dtype == FLOAT32 else None
+        forms: dict[tuple[str, DType], Callable[..., Value]] = {
+            ("exp", FLOAT32): _exp,
+            ("reciprocal", FLOAT32): self.rough_reciprocal,
+            ("remainder", UINT32): lambda x, y: x.like(self.builder.urem(x.ir, greater(y, 1).ir)),
+        }
+        own = forms.get((name, operands[0].dtype))
+        return own(*operands) if own else None
 
     def rough_reciprocal(self, x: Value) -> Value:
         return self._each_lane("rcp.approx.ftz.f32", FLOAT32, x)
