@@ -144,6 +144,19 @@ def test_a_recording_leaves_no_verdict_on_indices_that_it_moves():
         out[...] = table[inner[i]]
 
 
+def test_a_recording_checks_steady_indices_once(device):
+    x, y = etl.arange(8.0, device=device), etl.zeros(3, device=device)
+    indices = etl.array([0, 7, 2], device=device)
+    with etl.record() as step:
+        y[...] = x[indices]
+    with etl.counting() as counts:
+        step()
+    assert counts["impl:vec"] + counts["impl:cuda"] == 1
+    indices[1] = 8
+    with pytest.raises(IndexError, match="index 8"):
+        step()
+
+
 def test_shared_indices_are_checked_every_time():
     x, indices = etl.arange(8.0), etl.array([0, 7, 2])
     for _ in range(3):

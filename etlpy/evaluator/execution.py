@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextvars import ContextVar
 from operator import attrgetter
 
@@ -131,10 +131,9 @@ def _run(
     execute(Assignment(plan, root, leaves, destinations))
 
 
-def execute(assignment: Assignment) -> None:
-    """The general path, which a recording can also take."""
-    for fails, check in assignment.plan.checks:
-        _check(fails, check, assignment.leaves)
+def execute(assignment: Assignment, changing: Container[Storage] = ()) -> None:
+    """The general path. A recording takes it too, and notes all its writes before it makes any."""
+    _check_all(assignment.plan, assignment.leaves, changing)
     if any(map(_guard_of, assignment.destinations)):
         run_guarded(assignment)
     else:
@@ -144,11 +143,14 @@ def execute(assignment: Assignment) -> None:
 
 
 def _warn_and_check(plan: Plan, root: Node, leaves: tuple[Leaf, ...], live: bool) -> None:
-    """Only this path remembers verdicts: a recording notes all its writes before it makes any."""
     if plan.may_warn:
         give_warnings(plan, root, leaves, live)
+    _check_all(plan, leaves, ())
+
+
+def _check_all(plan: Plan, leaves: tuple[Leaf, ...], changing: Container[Storage]) -> None:
     for fails, check in plan.checks if not _is_checking.get() else ():
-        passed, state = verdicts.record_of(fails, leaves)
+        passed, state = verdicts.record_of(fails, leaves, changing)
         if state not in passed:
             _check(fails, check, leaves)
             passed.add(state)

@@ -90,6 +90,7 @@ class Recording:
         self._assignments = assignments
         leaves = (leaf for each in assignments for leaf in each.leaves if isinstance(leaf, View))
         self._written = list(dict.fromkeys(v for each in assignments for v in each.destinations))
+        self._changing = {view.storage for view in self._written}
         self._used = list(dict.fromkeys([*leaves, *self._written]))
         # A transfer would change what the later assignments find at home.
         self._is_local = all(len(each.plan.devices) == 1 for each in assignments)
@@ -98,7 +99,7 @@ class Recording:
             self._calls += [_Launches(_joined(calls))] if on_gpu else _joined(calls)
 
     def _repeat(self, assignment: Assignment) -> None:
-        execute(assignment._replace(leaves=redrawn(assignment.leaves, self._drawn)))
+        execute(assignment._replace(leaves=redrawn(assignment.leaves, self._drawn)), self._changing)
 
     def _bound(self, assignment: Assignment) -> Iterator[Call | bytes]:
         """A kernel on the CPU is a job for the pool."""
