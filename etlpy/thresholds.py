@@ -83,10 +83,12 @@ CUBLAS_PRODUCT_SIZE = 33**3
 TENSOR_CORE_PRODUCT_SIZE = 20**3
 # cuBLAS also wins where the inner axis is this many times as long as a row of the result.
 TILE_DEPTH_PER_COLUMN = 16
-# At any size its tiles stay nearly empty if the right factor, or the left, has no longer side.
-THIN_RIGHT_SIDE, THIN_LEFT_SIDE = 16, 8
+# At any size, its tiles stay nearly empty if one factor has no longer side, or the inner axis this.
+THIN_SIDE, SHALLOW_DEPTH = 16, 8
+# A deep product whose result has no longer side is a reduction instead, as is one with a vector.
+SUMMED_SIDE = 4
 
-# Without it, a product on the GPU this deep and with so few results is a reduction.
+# Without cuBLAS, so is one this deep and with so few results.
 SUMMED_DEPTH, SUMMED_PRODUCTS = 128, 1 << 14
 
 # BLAS wins where the inner axis is this long, and the result is no larger.

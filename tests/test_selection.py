@@ -54,9 +54,12 @@ def test_the_default_product_depends_on_size_and_dtype(size, dtype, impl, reason
     assert re.search(reason, step.reason)
 
 
-def test_products_with_a_small_factor_stay_off_cublas(real_gpu):
-    points, rotation = etl.ones((100_000, 3), device="cuda"), etl.eye(3, device="cuda")
-    assert impls_of(points @ rotation) == impls_of(rotation @ points.T) == ["cuda"]
+@pytest.mark.parametrize(
+    "sizes", [(9999, 16, 16), (3, 3, 9999), (999, 8, 999), (999, 999, 1), (3, 9999, 3)], ids=str
+)
+def test_thin_products_stay_off_cublas(sizes, real_gpu):
+    a, b = etl.ones(sizes[:2], device="cuda"), etl.ones(sizes[1:], device="cuda")
+    assert set(impls_of(a @ b)) == {"cuda"}
 
 
 def test_large_products_on_the_gpu_go_to_cublas(real_gpu):

@@ -74,14 +74,25 @@ def _small_product(node: Node, limit: int) -> str | None:
     return f"products of {rows} x {depth} by {depth} x {columns} are small"
 
 
+def streams_its_factors(product: Node) -> bool:
+    """Whether it reuses so little of what it reads that a reduction serves the GPU best."""
+    (*_, rows, columns), (depth,), *_ = product.nests[0]
+    if min(rows, columns) == 1:
+        return max(rows, depth, columns) > thresholds.THIN_SIDE
+    return max(rows, columns) <= thresholds.SUMMED_SIDE and _is_deep(depth, columns)
+
+
+def _is_deep(depth: int, columns: int) -> bool:
+    """A tile has nothing to fill its lanes with, or to share out, in a few long dot products."""
+    return depth > thresholds.TILE_DEPTH_PER_COLUMN * columns
+
+
 def _cublas_is_slower(node: Node) -> str | None:
     (*_, rows, columns), (depth,), *_ = node.nests[0]
-    if max(depth, columns) <= thresholds.THIN_RIGHT_SIDE:
-        return f"a right factor of {depth} x {columns} is small"
-    if max(rows, depth) <= thresholds.THIN_LEFT_SIDE:
-        return f"a left factor of {rows} x {depth} is small"
-    # A tile has nothing to fill its lanes with, or to share out, in a few long dot products.
-    if depth > thresholds.TILE_DEPTH_PER_COLUMN * columns:
+    is_thin = max(depth, min(rows, columns)) <= thresholds.THIN_SIDE
+    if is_thin or depth <= thresholds.SHALLOW_DEPTH or streams_its_factors(node):
+        return f"products of {rows} x {depth} by {depth} x {columns} wait for memory"
+    if _is_deep(depth, columns):
         return None
     if part_of(node.dtype) == FLOAT32:
         return _small_product(node, thresholds.CUBLAS_PRODUCT_SIZE)

@@ -1,12 +1,12 @@
 """Shares out work that has too few results to give every thread some.
 
 A long reduction becomes a reduction of partial results. On the GPU, whose tiles never divide an
-inner axis, a product with few results first becomes a reduction.
+inner axis, a product with few results, or with a vector, first becomes a reduction.
 """
 
 from etlpy import thresholds
 from etlpy.evaluator.chunks import chunk_of
-from etlpy.evaluator.families import member
+from etlpy.evaluator.families import member, streams_its_factors
 from etlpy.evaluator.impl import Impl
 from etlpy.evaluator.selection import Choice
 from etlpy.graph.affine import Affine, substituted, variable
@@ -28,7 +28,8 @@ def split_long_work(root: Node, choices: dict[Node, Choice]) -> Node:
         node, choice = old.with_operands(operands, None), choices[old]
         if node.operation.family == "gemm" and choice.candidate.impl is Impl.CUDA:
             (depth,) = node.nests[0].inner
-            if depth >= thresholds.SUMMED_DEPTH and 0 < node.size <= thresholds.SUMMED_PRODUCTS:
+            has_few = depth >= thresholds.SUMMED_DEPTH and node.size <= thresholds.SUMMED_PRODUCTS
+            if node.size and depth and (has_few or streams_its_factors(node)):
                 return _as_reduction(node, choices)
         return _in_chunks(node, choice, choices)
 
@@ -72,4 +73,4 @@ def _as_reduction(product: Node, choices: dict[Node, Choice]) -> Node:
 def _on_gpu(family: str) -> Choice:
     candidate = member(family, Impl.CUDA)
     assert candidate is not None
-    return Choice(candidate, "a product with few results is a reduction along its inner axis")
+    return Choice(candidate, "a thin product is a reduction along its inner axis")

@@ -26,6 +26,7 @@ from etlpy.targets.cuda.routine import CudaRoutine
 
 _MOST_LANES = 4
 _STAGED_ROWS = 8
+_WIDE_COLUMNS, _TALLEST = 1 << 16, 16
 
 
 class Factor(NamedTuple):
@@ -48,6 +49,8 @@ class Design(NamedTuple):
     """The inner extent, if it is short enough to unroll."""
     is_ragged: bool
     """Whether the last tile of a row has fewer columns."""
+    is_swapped: bool
+    """Whether it computes the transpose, from the factors in the other order."""
     narrow: bool
     buffers: tuple[staging.Buffer, ...]
 
@@ -65,7 +68,10 @@ def lower(work: Work) -> CudaRoutine:
     assert work.contraction is not None
     dtype = work.contraction.dtype
     layouts = with_merged_batch(work)
-    *mapped, left, right = layouts
+    # Neighbouring threads take neighbouring columns, which should be neighbours in memory too.
+    if is_swapped := _is_column_major(layouts[0]):
+        layouts = [layout.transposed() for layout in layouts]
+    mapped, (left, right) = layouts[:-2], layouts[-2:][:: -1 if is_swapped else 1]
     (*batch, rows, columns), depth = layouts[0].shape, work.contraction.depth
     widest = min(FULL_ALIGNMENT // arithmetic(dtype).itemsize, _MOST_LANES)
     height, lanes, step = _tile_height(rows, right), gcd(columns, widest), gcd(depth, widest)
@@ -85,6 +91,7 @@ def lower(work: Work) -> CudaRoutine:
         step,
         depth if depth <= thresholds.UNROLLED_DEPTH else None,
         columns % lanes > 0,
+        is_swapped,
         prod(tiles) < NARROW_INDICES,
         staged.buffers,
     )
@@ -94,8 +101,15 @@ def lower(work: Work) -> CudaRoutine:
     return CudaRoutine(summary, Kernel(_emit, design, sizes, layouts), staged.threads)
 
 
+def _is_column_major(layout: Layout) -> bool:
+    return min(layout.shape[-2:]) > 1 and abs(layout.strides[-2]) < abs(layout.strides[-1])
+
+
 def _tile_height(rows: int, right: Layout) -> int:
     """Short tiles give the most threads to keep memory busy, and tall ones the fewest loads."""
+    if right.shape[-1] >= _WIDE_COLUMNS:
+        # Each row of tiles fetches such a matrix from memory again.
+        return even_share(rows, _TALLEST)
     # Neighbouring threads read a transposed matrix in different cache lines, which is slow.
     is_transposed = Access.along(right, -1).pattern is Pattern.STRIDED
     most = 8 if is_transposed and rows > 8 else 4 if rows >= 16 else 2
@@ -118,12 +132,13 @@ def _factor(layout: Layout, outer: int, inner: int, count: int, step: int) -> Fa
 
 def _emit(code: CudaEmitter, design: Design, sizes: Sizes[Value], operands: list[Value]) -> None:
     height, lanes = design.left.extent, design.right.extent
-    *_, left_strides, right_strides = sizes.strides
+    first, second = (-1, -2) if design.is_swapped else (-2, -1)
+    left_strides, right_strides = sizes.strides[first], sizes.strides[second]
     with staging.tasks(code, design.buffers, sizes.tasks, operands) as (thread, operands):
         *batch, row, column = locate(thread, sizes.tiles, design.narrow)
         row, column = row * height, column * lanes
-        left = Place(advanced(operands[-2], batch, left_strides), row, left_strides[-2])
-        right = Place(advanced(operands[-1], batch, right_strides), column, right_strides[-1])
+        left = Place(advanced(operands[first], batch, left_strides), row, left_strides[-2])
+        right = Place(advanced(operands[second], batch, right_strides), column, right_strides[-1])
         sums = Tile(code, design.dtype, height, 1, lanes)
 
         def accumulate(inner: Value) -> None:
