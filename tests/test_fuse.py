@@ -53,6 +53,7 @@ STATEMENTS = [
     "s = old.reshape(2, 2, 6); new = np.dot(s, y.T), s @ s.mT, np.dot(x, s.mT), s @ ([1.5] * 6)",
     "new = (x > 0) @ y.T, x.astype('>f8') @ y.T, np.dot(x, y.T, np.empty((4, 4))), x.dot(2)",
     "new = old.T.copy(), x.T[::-1].copy(), x.T.copy('K'), x[:, ::2].copy(); new[1][0] = x[0] = 9",
+    "new = old == 'auto', 'auto' != x, x == np.array(['a']); x @= np.ones((6, 6))",
     "new = np.tile(x, 1), np.repeat(x, 1), np.cross(old[:, :3], x[:, 3:]); x += 1",
     *("x += 1", "x[1:] = x[:-1] * y[1:]", "x[0, 0] = 7", "x[x > 0] = 0", "x[[0, 2]] = 5"),
     *(
@@ -106,6 +107,7 @@ def test_statements(statement):
         "x.astype(int).__iadd__(y)",
         "x[:2] = old",
         "x.nothing",
+        "a = x[:, :4]; a @= y[0, :4]",
         "with np.errstate(all='raise'): x / 0",
     ],
 )
@@ -297,6 +299,8 @@ def test_transforms_on_threads_and_copies_are_numpys(dtype, axes, small_threshol
     own, plain = etl.fuse(spectra)(x), spectra(x)
     check(own, plain)
     assert [each.strides for each in own] == [each.strides for each in plain]
+    with pytest.raises(np.exceptions.AxisError):
+        etl.fuse(np.fft.fft)(x, n=8, axis=4)
 
 
 @pytest.mark.parametrize(

@@ -126,6 +126,18 @@ def test_a_counter_indexes_reads_and_writes(device):
         step()
 
 
+def test_a_computed_scalar_indexes_reads_and_writes(device):
+    scores, tally = etl.array([1.0, 5, 2], device=device), etl.zeros(3, "int32", device=device)
+    order, best = etl.array([2, 0], device=device), etl.zeros((), "float32", device=device)
+    with etl.record() as step:
+        tally[2] = scores.argmin()
+        tally[scores.argmax()] += 1
+        best[...] = scores[order[0]] + scores.max()
+    scores[0], order[0] = 7, 1
+    step()
+    assert (tally.tolist(), best.item()) == ([1, 1, 2], 12)
+
+
 def test_a_graph_keeps_the_workspace_of_its_steps(gpu):
     taken = []
     launches = _Launches([lambda: taken.append(pool_on("cuda").take(1000).address)] * 3)

@@ -16,6 +16,7 @@ from etlpy.fusing.fallback import in_numpy
 from etlpy.fusing.ledger import Handle, plain
 from etlpy.fusing.routing import Function
 from etlpy.fusing.thunks import Thunk
+from etlpy.fusing.twins import quicker_twin
 from etlpy.fusing.worth import TWIN_NANOSECONDS
 from etlpy.memory.addresses import Array
 from etlpy.ops.comparison import where
@@ -51,6 +52,19 @@ def _operators(ufunc: np.ufunc, name: str) -> dict[str, Function]:
 
     prefixes = (each for each in ("", "r", "i") if hasattr(np.ndarray, f"__{each}{name}__"))
     return {f"__{prefix}{name}__": make(prefix) for prefix in prefixes}
+
+
+def _equality(name: str) -> Function:
+    """Unlike their ufuncs, NumPy's `==` and `!=` also compare numbers with text."""
+    general = getattr(NDArrayOperatorsMixin, name)
+
+    def method(self: StandIn, other: Any) -> Any:
+        try:
+            return general(self, other)
+        except TypeError:
+            return in_numpy(self.ledger, name, getattr(operator, name), (self, other), {}, ())
+
+    return method
 
 
 def _attribute(name: str) -> Any:
@@ -94,7 +108,7 @@ class StandIn(Handle, NDArrayOperatorsMixin):
             result, written = deferring.function_call(self.ledger, route, arguments, options), ()
             if result is not None:
                 return result
-        elif twin := routing.quicker_twin(function, arguments, options):
+        elif twin := quicker_twin(function, arguments, options):
             self.ledger.saved_nanoseconds += TWIN_NANOSECONDS * arguments[0].size
             self.ledger.note("at once", function.__name__)
             return in_numpy(self.ledger, None, twin, arguments, options, ())
@@ -136,6 +150,9 @@ class StandIn(Handle, NDArrayOperatorsMixin):
     __contains__ = _reading(operator.contains)
     __reduce_ex__ = _reading(lambda array, _: (np.array, (array,)))
 
+    __eq__, __ne__ = map(_equality, ("__eq__", "__ne__"))
+    # The mixin's would broadcast a product with a vector, which NumPy's refuses.
+    __imatmul__ = _attribute("__imatmul__")
     __dlpack__, __dlpack_device__ = map(_attribute, ("__dlpack__", "__dlpack_device__"))
 
     def astype(self, dtype: Any, *others: Any, **options: Any) -> Any:

@@ -21,6 +21,7 @@ from etlpy.evaluator.context import recorded
 from etlpy.graph.layout import Shape
 from etlpy.graph.operation import Parameters
 from etlpy.memory.addresses import Array
+from etlpy.memory.leaves import Scalar
 from etlpy.ops.gathering import TAKE
 
 # A slice cannot key a cache before Python 3.12, so it travels as its start, stop and step.
@@ -51,16 +52,17 @@ def basic(key: Any) -> tuple[Any, ...] | None:
                 part = tuple(each if each is None else as_integer(each) for each in part)
         elif type(part) is not int and part is not None and part is not ...:
             dtype = getattr(part, "dtype", None)
-            if dtype is None or dtype.kind not in "iu" or part.shape != () or _varies(part):
+            if dtype is None or dtype.kind not in "iu" or part.shape != () or varies(part):
                 return None
             part = as_integer(part)
         parts += (part,)
     return parts
 
 
-def _varies(part: Any) -> bool:
-    """Whether it is an index that each call of a recording must read again."""
-    return isinstance(part, Expr) and recorded.get() is not None and not part.is_known_scalar
+def varies(part: Any) -> bool:
+    """Whether it is a value that each call of a recording must read again."""
+    is_recorded = isinstance(part, Expr) and recorded.get() is not None
+    return is_recorded and not all(isinstance(leaf, Scalar) for leaf in part.leaves)
 
 
 def on_host(key: Any) -> tuple[Any, ...]:
@@ -79,7 +81,7 @@ def indexed(array: Array, key: Any) -> Any:
 def array_of(part: Any, kinds: str) -> Any:
     """An expression or a NumPy array with axes and one of these kinds of dtype, or else None."""
     if isinstance(part, Expr):
-        is_array = part.ndim or ("i" in kinds and _varies(part))
+        is_array = part.ndim or ("i" in kinds and varies(part))
         return part if is_array and part.dtype.kind in kinds else None
     is_basic = part is None or part is ... or type(part) is slice or np.isscalar(part)
     array: Any = part if is_basic else host_array(part)

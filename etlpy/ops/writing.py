@@ -20,7 +20,7 @@ from etlpy.memory.guard import Write
 from etlpy.memory.history import clock, record_write
 from etlpy.ops import inverting
 from etlpy.ops.comparison import where
-from etlpy.ops.keys import Picked, Slice, basic, on_host, parts_of, select
+from etlpy.ops.keys import Picked, Slice, basic, on_host, parts_of, select, varies
 
 
 def _set_item(target: Expr, key: Any, value: Any) -> None:
@@ -48,7 +48,7 @@ def _set_item(target: Expr, key: Any, value: Any) -> None:
 
 def _check_fits(value: Expr, dtype: DType) -> None:
     """NumPy casts an array to signed integers silently, but refuses a scalar that does not fit."""
-    if value.is_known_scalar and not np.can_cast(value.dtype, dtype):
+    if value.is_known_scalar and not varies(value) and not np.can_cast(value.dtype, dtype):
         np.empty((), dtype)[...] = value.peek()[()]
 
 

@@ -23,8 +23,8 @@ _LOAD_COST = 0.15
 _PACKING_ROWS = 12
 # How much of a task the others wait for, when some threads run slower.
 _LATE_SHARE = 0.2
-# The depth of a band. For very few rows, the hardware's own prefetching follows a thinner one, whose
-# rows fit the ways of the first cache even if they all fall in one set.
+# The depth of a band. For very few rows, the hardware's own prefetching follows a thinner one,
+# whose rows fit the ways of the first cache even if they all fall in one set.
 _BAND, _VECTOR_BAND, _FEW_ROWS = 64, 12, 4
 
 
