@@ -29,7 +29,7 @@ def quicker_twin(function: Function, arguments: Any, options: Any) -> Function |
         return _row_major_copy if _is_worth_turning(x) else None
     if function in _TRANSFORMS and options.keys() <= {"n", "axis", "norm"}:
         # SciPy has other errors for a wrong axis.
-        is_valid = options.get("axis", -1) in range(-x.ndim, x.ndim)
+        is_valid = type(axis := options.get("axis", -1)) is int and -x.ndim <= axis < x.ndim
         return _threaded_transform(function, x) if is_valid else None
     return None
 
