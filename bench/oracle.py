@@ -52,7 +52,10 @@ def expected_of_generated(case: Case, calls: int) -> np.ndarray:
     sums = {name: partial(widened, "float64", getattr(NUMPY, name)) for name in SUMS}
     # Where a product overflows depends on its dtype, which for halves is float32 in etlpy.
     products = {f.__name__: partial(widened, "float32", f) for f in (np.prod, np.cumprod)}
-    xp = SimpleNamespace(**vars(NUMPY) | sums | products)
+    return generated_result(case, SimpleNamespace(**vars(NUMPY) | sums | products), calls)
+
+
+def generated_result(case: Case, xp: Any, calls: int) -> np.ndarray:
     arrays = [each.view(x) for each, x in zip(case.operands, random_operands(case), strict=True)]
     with np.errstate(all="ignore"):
         return np.asarray(after_calls(case, xp, arrays, calls))
@@ -125,6 +128,16 @@ def check_values(case: Case, result: np.ndarray, expected: np.ndarray, pairwise:
             f"{wrong} of {result.size} are off by up to {errors.max():.3g} ULP, "
             f"where {allowed:.0f} are allowed"
         )
+
+
+def check_excerpt(case: Case, name: str, shown: np.ndarray, expected: np.ndarray) -> None:
+    """`fuse` leaves sums of 16-bit floats to NumPy, so it may also give exactly what NumPy does."""
+    try:
+        check_values(case, shown, expected, pairwise=name == "etlpy")
+    except WrongResult:
+        is_fused = name == "etlpy" and case.interface == "fuse"
+        if not is_fused or errors_of(shown, excerpt(generated_result(case, NUMPY, 2))).any():
+            raise
 
 
 def check(case: Case, result: np.ndarray, calls: int, pairwise: bool = True) -> None:

@@ -19,7 +19,7 @@ from tqdm import tqdm
 from bench import worker
 from bench.case import MEMORY_FORMATS, Case, Unsupported, uniform
 from bench.cases.chains import arithmetic
-from bench.oracle import check_values
+from bench.oracle import check_excerpt
 from bench.process import HUNG_SECONDS, Process, describe, reporting, start_worker
 from bench.results import FirstCall, Outcome, Result
 
@@ -115,7 +115,7 @@ class Race:
                 future = futures.get(name) or start(name)
                 shown, outcomes[name].temporary_bytes = processes[name].collect(future)
                 if expected is not None:
-                    check_values(case, shown, expected, pairwise=name == "etlpy")
+                    check_excerpt(case, name, shown, expected)
                 ready.append(name)
         return ready
 

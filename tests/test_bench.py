@@ -15,7 +15,7 @@ from simulated_gpu import simulated_gpu
 
 from bench import cases, chart, draws, report, worker
 from bench.__main__ import choose
-from bench.case import TO_NHWC, Unsupported, uniform
+from bench.case import TO_NHWC, Operand, Source, Unsupported, uniform
 from bench.cases import (
     chains,
     dtypes,
@@ -32,11 +32,11 @@ from bench.cases.attention import heads
 from bench.cases.convolutions import PASSES, thin
 from bench.cases.dense import dense_gelu, dense_relu_nt, product
 from bench.generated import summary, templates
-from bench.generated.cases import chain, generate
+from bench.generated.cases import case_of, chain, generate
 from bench.layers import in_numpy
 from bench.namespace import namespace
 from bench.operands import random_operands
-from bench.oracle import WrongResult, check, check_values, excerpt, expected_result
+from bench.oracle import WrongResult, check, check_excerpt, check_values, excerpt, expected_result
 from bench.process import Failure, Process, process_pool
 from bench.programs import runners
 from bench.race import with_best_peers
@@ -281,6 +281,16 @@ def test_a_chain_has_about_the_operations_asked_for():
     case = chain(2, 100)
     assert 100 <= case.calls <= 120
     check_values(case, worker.prepare("numpy", "cpu", case)[0], worker.referee("cpu", case), True)
+
+
+def test_only_fuse_may_round_a_sum_of_halves_as_numpy_does():
+    source, halves = Source(0, "xp.var(a)", ("a",), "var", "C"), Operand((65536,), "bfloat16")
+    case = replace(case_of(source, {"a": halves}, (), "bfloat16"), interface="fuse")
+    own, expected = worker.prepare("etlpy", "cpu", case)[0], worker.referee("cpu", case)
+    check_excerpt(case, "etlpy", own, expected)
+    for each, result in ((case, own * 4), (replace(case, interface="eval"), own)):
+        with pytest.raises(WrongResult):
+            check_excerpt(each, "etlpy", result, expected)
 
 
 def test_every_operation_is_generated():

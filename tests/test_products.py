@@ -84,12 +84,14 @@ def test_a_transposed_destination_and_a_broadcast_operand(member):
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("dtype", ["float32", "float16", "complex64", "int8", "bool"])
-@pytest.mark.parametrize("sizes", [(13, 3, 65537), (50, 3, 3), (20, 5, 1), (3, 50, 3)], ids=str)
+@pytest.mark.parametrize(
+    "sizes", [(13, 3, 65537), (50, 3, 3), (20, 5, 1), (3, 50, 3), (11, 19, 37)], ids=str
+)
 def test_thin_products_on_the_gpu(sizes, dtype, order, gpu, rng):
     shapes = sizes[:2], sizes[1:], sizes[::2]
     a, b, y = (rng.integers(-2, 3, shape).astype(dtype, order) for shape in shapes)
     expected = a @ b + y
-    with etl.gpu():
+    with etl.select(gemm="cuda"):
         etl.assign(y, etl.matmul(a, b) + y)
     assert_equal(y, expected)
 

@@ -54,7 +54,8 @@ def lower(work: Work) -> CudaRoutine:
     shape = layouts[0].shape
     if tiled := transposes.lower(work, layouts):
         return tiled
-    lanes = lanes_of(layouts)
+    # A result with gaps has no vectors, and a warp that takes neighbours touches the fewest lines.
+    lanes = 1 if _has_gaps(layouts[0]) else lanes_of(layouts)
     straddles = len(shape) > 1 and shape[-1] % lanes > 0
     flat = tuple(len(shape) == 1 or each.is_row_major or not any(each.strides) for each in layouts)
     accesses = [_access(*pair, lanes, straddles) for pair in zip(layouts, flat, strict=True)]
@@ -66,6 +67,10 @@ def lower(work: Work) -> CudaRoutine:
     # Where each thread moves little, small blocks cannot be started quickly enough.
     block = 2 * BLOCK_THREADS if threads > thresholds.GPU_THREADS else BLOCK_THREADS
     return CudaRoutine(summary, Kernel(_emit, design, sizes, layouts), threads, block)
+
+
+def _has_gaps(layout: Layout) -> bool:
+    return abs(layout.strides[-1]) > layout.dtype.itemsize
 
 
 def _access(layout: Layout, flat: bool, lanes: int, straddles: bool) -> Access:

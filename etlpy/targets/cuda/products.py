@@ -81,6 +81,9 @@ def lower(work: Work) -> CudaRoutine:
         tasks = prod(map(ceil_divide, (rows, columns), tile))
         if staged := staging.staged(layouts, work.slots, len(work.outputs), tasks):
             height, lanes = tile
+    # Down a long inner axis, the loads that a wide tile saves outweigh its ragged stores.
+    if not staged and depth > thresholds.UNROLLED_DEPTH and columns > 2 * widest:
+        lanes = widest
     tiles = (*batch, ceil_divide(rows, height), ceil_divide(columns, lanes))
     staged = staged or staging.unstaged(prod(tiles))
     design = Design(
