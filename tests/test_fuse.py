@@ -348,6 +348,15 @@ def test_sums_of_halves_round_as_numpys(dtype):
     assert etl.fuse(lambda a: (a * a).sum(0))(x).tolist() == x.sum(0).tolist()
 
 
+@pytest.mark.parametrize("function", [np.nan_to_num, np.nanmax, np.radians, np.degrees])
+def test_bfloat16_keeps_numpys_quirks(function):
+    x = np.array([1.5, np.nan, np.inf, 300] * 4, ml_dtypes.bfloat16)
+    with np.errstate(all="ignore"):
+        own, plain = etl.fuse(function)(x), function(x)
+    assert own.dtype == plain.dtype
+    np.testing.assert_allclose(own.astype(float), plain.astype(float), rtol=1e-6)
+
+
 def test_no_stand_in_stays_in_a_long_history_or_among_many_objects():
     def step(a, history):
         history.append(a * 2)

@@ -10,7 +10,7 @@ import numpy as np
 
 from etlpy import thresholds
 from etlpy.arrays.dispatch import LAZY_FUNCTIONS, LAZY_UFUNCS
-from etlpy.graph.dtypes import FLOAT16, arithmetic
+from etlpy.graph.dtypes import FLOAT16, DType, arithmetic, is_bfloat16
 from etlpy.ops import erf, sigmoid
 
 Function = Callable[..., Any]
@@ -103,13 +103,19 @@ def goes_by_elements(function: Function, operands: Sequence[Any]) -> bool:
 
 
 def _takes(function: Function, operands: Sequence[Any]) -> bool:
-    # Unlike its ufuncs, many of NumPy's functions keep the byte order. And it rounds some running
-    # totals of 16-bit floats at every step, which etlpy does not.
-    return all(
-        each.dtype.isnative
-        and (function not in _ACCUMULATING or each.dtype == arithmetic(each.dtype))
-        for each in operands
-    )
+    return all(_gives_numpys_answer(function, each.dtype) for each in operands)
+
+
+@lru_cache(thresholds.CACHE_ENTRIES)
+def _gives_numpys_answer(function: Function, dtype: DType) -> bool:
+    # Unlike its ufuncs, many of NumPy's functions keep the byte order.
+    if not dtype.isnative:
+        return False
+    # NumPy does not know bfloat16 for a float, and leaves its NaNs alone.
+    if function is np.nan_to_num:
+        return not is_bfloat16(dtype)
+    # It rounds some running totals of 16-bit floats at every step, which etlpy does not.
+    return function not in _ACCUMULATING or dtype == arithmetic(dtype)
 
 
 def _beats_blas(function: Function, operands: Sequence[Any]) -> bool:

@@ -1,13 +1,17 @@
 """Circular and hyperbolic functions and their inverses, each within 4 ULP. Angles are radians."""
 
 from math import pi
+from typing import Any
 
 import numpy as np
 
+from etlpy.arrays.building import shared
 from etlpy.arrays.dispatch import LAZY_UFUNCS
+from etlpy.arrays.expression import Expr
 from etlpy.codegen.complex import Complex
 from etlpy.codegen.maths import complexes, hyperbolic, trigonometric
 from etlpy.codegen.value import Value
+from etlpy.graph.dtypes import FLOAT32, is_bfloat16
 from etlpy.ops.declare import elementwise
 
 __all__ = [
@@ -128,7 +132,22 @@ def rad2deg(x: Value) -> Value:
     return x * (180 / x.constant(pi))
 
 
-radians, degrees = deg2rad, rad2deg
+def radians(x: Any, /) -> Expr:
+    """As `deg2rad`."""
+    return deg2rad(_without_bfloat16(x))
+
+
+def degrees(x: Any, /) -> Expr:
+    """As `rad2deg`."""
+    return rad2deg(_without_bfloat16(x))
+
+
+def _without_bfloat16(x: Any) -> Any:
+    """`ml_dtypes` has no loops for these two names, so NumPy widens it."""
+    x = shared(x)
+    return x.astype(FLOAT32) if is_bfloat16(x.dtype) else x
+
+
 asin, acos, atan, atan2 = arcsin, arccos, arctan, arctan2
 asinh, acosh, atanh = arcsinh, arccosh, arctanh
 LAZY_UFUNCS.update({np.radians: radians, np.degrees: degrees})
