@@ -25,6 +25,7 @@ from support import (
 
 import etlpy as etl
 from etlpy import driver
+from etlpy.codegen.emitter import Emitter
 from etlpy.ops.declare import ELEMENTWISE
 from etlpy.targets.cuda import maps, products, rows, windows
 from etlpy.targets.cuda.emitter import CudaEmitter
@@ -121,6 +122,19 @@ def assembled_ptx(*expressions):
     _, ptx = compile_kernel(CudaEmitter.of(step.routine.kernel.template, HOPPER), "kernel", HOPPER)
     assert assemble(ptx, HOPPER).startswith(b"\x7fELF")
     return ptx
+
+
+def count_emitters_after_compiling(device):
+    e = etl.exp(etl.ones(64))
+    assembled_ptx(e) if device == "cuda" else e.eval()
+    gc.collect()
+    print(sum(issubclass(type(each), Emitter) for each in gc.get_objects()))
+
+
+@pytest.mark.parametrize("target", ["cpu", pytest.param("cuda", marks=needs_extra)])
+def test_compiling_keeps_no_ir_alive(target, tmp_path):
+    printed = in_new_process(count_emitters_after_compiling, target, ETLPY_CACHE_DIR=tmp_path)
+    assert printed.split()[-1] == "0"
 
 
 @needs_extra

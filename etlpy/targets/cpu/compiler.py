@@ -22,10 +22,11 @@ def compile_kernel(code: Emitter, name: str) -> tuple[str, bytes]:
     """The symbol and object code of a Numba function whose body is the emitted one."""
     code.function.attributes.add("alwaysinline")
     code.function.linkage = "linkonce_odr"
+    # Numba keeps an intrinsic for ever, so it must not refer to the emitter and all its IR.
+    declaration = code.function.ftype, code.function.name
 
     def call(context: Any, builder: ir.IRBuilder, signature: Any, words: Any) -> ir.Value:
-        body = ir.Function(builder.module, code.function.ftype, code.function.name)
-        return builder.call(body, words)
+        return builder.call(ir.Function(builder.module, *declaration), words)
 
     def typed(context: Any, words: Any, first: Any, last: Any) -> tuple[Any, Callable[..., Any]]:
         return types.int64(words, first, last), call

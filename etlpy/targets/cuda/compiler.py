@@ -35,9 +35,11 @@ with _removed_numpy_names():
 
 def compile_kernel(code: CudaEmitter, name: str, capability: tuple[int, ...]) -> tuple[str, str]:
     """The symbol and PTX of a numba.cuda kernel whose body is the emitted function."""
+    # Numba keeps an intrinsic for ever, so it must not refer to the emitter and all its IR.
+    declaration = code.function.ftype, code.function.name
 
     def call(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        body = ir.Function(builder.module, code.function.ftype, code.function.name)
+        body = ir.Function(builder.module, *declaration)
         return builder.call(body, cgutils.unpack_tuple(builder, arguments[0]))
 
     def typed(context: Any, words: Any) -> tuple[Any, Callable[..., Any]]:
